@@ -1,0 +1,3 @@
+from kgml.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Splits, scores, intervals, diagnostics and experiments, as plain functions."""

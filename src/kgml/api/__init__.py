@@ -1,0 +1,1 @@
+"""The verbs, one for each command. `kgml` itself exports them."""

@@ -1,0 +1,19 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+import pandas as pd
+
+_FORMULA = r"^(?![+-]?[\d.]+(?:[eE][+-]?\d+)?$)(?=\s*[=+\-@]|[\t\r])"
+
+
+def _as_text(values: pd.Series) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(values):
+        return values
+    codes, distinct = pd.factorize(values)
+    guarded = pd.Series(distinct.astype(str), dtype=object).str.replace(_FORMULA, "'", regex=True)
+    return pd.Series(guarded.reindex(codes).to_numpy(), index=values.index)
+
+
+def spreadsheet_csv(table: pd.DataFrame) -> str:
+    """The table as CSV, without its index. Text that would run as a formula gets a leading apostrophe."""
+    header = _as_text(pd.Series(table.columns.map(str))).tolist()
+    return table.apply(_as_text).to_csv(index=False, header=header, lineterminator="\n")

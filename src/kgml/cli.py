@@ -1,0 +1,66 @@
+"""The command line: the list of commands, and how a fault ends one."""
+
+import sys
+from pkgutil import resolve_name
+
+import typer
+
+import kgml
+from kgml.base.errors import KgmlError
+
+# Heading in the help, then each command with its module under kgml.commands.
+_COMMANDS = {
+    "Data": {
+        "cubes": "data",
+        "inspect": "data",
+        "pull": "data",
+        "query": "querying",
+        "ingest": "ingesting",
+        "validate": "validating",
+        "project": "projecting",
+    },
+    "Learning": {"train": "learning", "predict": "learning", "run": "studies", "models": "listing"},
+    "Understanding": {
+        "explain": "explaining",
+        "diagnose": "analysing",
+        "ablate": "ablating",
+        "disparity": "analysing",
+    },
+    "Sharing": {"report": "reporting", "publish": "publishing", "serve": "publishing"},
+}
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for _commands in _COMMANDS.values():
+    for _name, _module in _commands.items():
+        try:
+            app.command(_name)(resolve_name(f"kgml.commands.{_module}:{_name}"))
+        except (ModuleNotFoundError, AttributeError):  # TODO remove once every command exists
+            continue
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"kgml {kgml.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _kgml(
+    version: bool = typer.Option(False, "--version", callback=_version, help="Show the version and exit."),
+) -> None:
+    """Turn linked open statistics into geographic graphs, learn on them, and publish the results as RDF.
+
+    Try: kgml train --cube example:georgia -o run
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="kgml")
+    except KgmlError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        typer.echo(f"Error: {where}{error.strerror or error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,106 @@
+"""Flags that several commands share. A group is a function whose parameters are its flags."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from typer import Option
+
+from kgml.commands.screen import Screen
+
+Command = Callable[..., None]
+
+
+def flag(metavar: str, help: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+def switch(name: str, help: str) -> Any:
+    return Option(name, help=help, show_default=False)
+
+
+One = str | None
+Many = list[str] | None
+
+
+def cube_flag(
+    cube: Annotated[One, flag("CUBE", "An IRI, last segment or label; a file; or example:georgia.")] = None,
+) -> None: ...
+
+
+def source_flags(
+    source: Annotated[Many, flag("SOURCE", "An endpoint URL, a file or a folder. Repeats.")] = None,
+    refresh: Annotated[bool, switch("--refresh", "Read the sources again, whatever is cached.")] = False,
+    offline: Annotated[bool, switch("--offline", "Use the cache alone, and never the network.")] = False,
+) -> None: ...
+
+
+def reading_flags(
+    boundaries: Annotated[Many, flag("FILE", "Shapes for areas that have none. Repeats.")] = None,
+    aliases: Annotated[One, flag("FILE", "Matches for the areas that --boundaries left unmatched.")] = None,
+    locations: Annotated[Many, flag("FILE", "Coordinates by lot, complex or road address. Repeats.")] = None,
+    area: Annotated[One, flag("DIM", "The dimension or column that holds the area.")] = None,
+    time: Annotated[One, flag("DIM", "The dimension or column that holds the period or date.")] = None,
+    crs: Annotated[One, flag("SYSTEM", "The CRS of coordinates that state none, as in EPSG:5179.")] = None,
+    column: Annotated[Many, flag("HEADER=NAME", "What a renamed column was called. Repeats.")] = None,
+    encoding: Annotated[One, flag("NAME", "The encoding of text files, if not the format's own.")] = None,
+    language: Annotated[One, flag("TAG", "The language of labels. Default: en.")] = None,
+) -> None: ...
+
+
+def slice_flags(
+    measure: Annotated[One, flag("NAME", "The measure, by IRI, last segment or label.")] = None,
+    period: Annotated[One, flag("WHEN", "One period, a range A..B, or all.")] = None,
+    where: Annotated[Many, flag("DIM=CODE", "Fix another dimension. Repeats.")] = None,
+) -> None: ...
+
+
+def projection_flags(
+    per: Annotated[One, flag("MEASURE", "Divide the target by this, as by floor area.")] = None,
+    features: Annotated[Many, flag("CUBE", "Take features from these cubes only. Repeats.")] = None,
+    keep: Annotated[Many, flag("FEATURE", "Use only these features. Repeats; * is a wildcard.")] = None,
+    drop: Annotated[Many, flag("FEATURE", "Leave a feature out. Repeats; * is a wildcard.")] = None,
+    static: Annotated[Many, flag("CUBE", "A cube that does not change, so any period serves. Repeats.")] = None,
+    near: Annotated[Many, flag("FILE", "Add the distance to the nearest of these places. Repeats.")] = None,
+    level: Annotated[One, flag("NAME", "The level of areas to use as nodes, or to roll sales up to.")] = None,
+    statistic: Annotated[One, flag("NAME", "For rolling up: mean, median, sum, count, min or max.")] = None,
+    edges: Annotated[One, flag("RULE", "contiguity, nearest:K, knn:K, band:METRES, hierarchy or none.")] = None,
+    absent: Annotated[One, flag("zero|missing", "What the gaps in a count mean.")] = None,
+    missing: Annotated[Many, flag("VALUE|none", "A value of the target that means no value. Repeats.")] = None,
+    seed: Annotated[int | None, flag("N", "Seeds ties, folds and models. Default: 0.")] = None,
+) -> None: ...
+
+
+def _json_flag(
+    json: Annotated[bool, switch("--json", "Print one JSON value; all else goes to standard error.")] = False,
+) -> None: ...
+
+
+# Everything that `kgml.project` takes.
+GRAPH_FLAGS = (cube_flag, source_flags, slice_flags, projection_flags, reading_flags)
+
+
+def command(*groups: Callable[..., None]) -> Callable[[Command], Command]:
+    """Make a command of `def name(screen, own flags..., **options)`.
+
+    It gains --json and the groups' flags. Those that the user gave arrive in `options`.
+    """
+
+    def decorate(function: Command) -> Command:
+        own = [p for p in inspect.signature(function).parameters.values() if p.kind is not p.VAR_KEYWORD][1:]
+        shared = [p for group in (*groups, _json_flag) for p in inspect.signature(group).parameters.values()]
+        names = {p.name for p in own}
+
+        @functools.wraps(function)
+        def run(json: bool, **values: Any) -> None:
+            given = {k: v for k, v in values.items() if k in names or (v is not None and v is not False)}
+            with Screen(as_json=json).open() as screen:
+                function(screen, **given)
+
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared)]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in parameters}
+        return run
+
+    return decorate

@@ -1,0 +1,41 @@
+"""What was read, kept until its source changes."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from platformdirs import user_cache_path
+
+import kgml
+from kgml.base import storage
+from kgml.base.errors import DataError
+
+T = TypeVar("T")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("KGML_CACHE") or user_cache_path("kgml"))
+
+
+def file_key(path: Path) -> list[object]:
+    """Changes whenever the file does: the change time moves even when the modified time is set back."""
+    status = path.stat()
+    return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def cached(kind: type[T], key: object, compute: Callable[[], T], *, refresh: bool = False) -> T:
+    """The stored dataclass for a JSON `key`, else the one that `compute` gives. A damaged entry is made again."""
+    digest = hashlib.sha256(json.dumps([kgml.__version__, kind.__name__, key]).encode()).hexdigest()
+    path = cache_folder() / f"{digest[:32]}.zip"
+    if not refresh:
+        with suppress(DataError):
+            return storage.load(kind, path)
+    value = compute()
+    # A full or read-only cache costs time on the next call, and nothing else.
+    with suppress(OSError):
+        storage.save(value, path)
+    return value

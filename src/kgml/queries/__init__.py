@@ -1,0 +1,1 @@
+"""SPARQL: query files, the binder of typed terms, and the protocol client."""

@@ -1,0 +1,1 @@
+"""What to do, as one value, and the doing of it."""
