@@ -1,0 +1,1 @@
+"""Spatial regressions that can predict: error, lag, GWR and multiscale GWR."""
