@@ -54,6 +54,8 @@ RECORD = KGML + "record"
 SITE = KGML + "site"
 # On a dataset: the measure that its loader names as the target.
 DEFAULT_MEASURE = KGML + "defaultMeasure"
+# On an observation that has no value, and is there only because IC-17 wants every measure at every point.
+PLACEHOLDER = KGML + "placeholder"
 # On a place: its level, and a place that contains it.
 LEVEL = KGML + "level"
 WITHIN = GEO + "sfWithin"
