@@ -1,0 +1,1 @@
+"""Tables: bytes to cells of text, cells to numbers and dates, and columns to cubes."""
