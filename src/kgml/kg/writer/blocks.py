@@ -77,15 +77,15 @@ def texts(values: Any, datatype: str = STRING, language: str | None = None) -> C
     return replace(iris(values), datatype=datatype, language=language)
 
 
-def numbers(values: Any, datatype: str | None = None, *, keep_nan: bool = False) -> Column:
-    """A column of xsd:integer if all are whole, else of xsd:double. NaN gives no triple, unless it is kept."""
+def numbers(values: Any, datatype: str | None = None) -> Column:
+    """A column of xsd:integer if all are whole, else of xsd:double. NaN gives no triple."""
     array = np.asarray(values, dtype=np.float64)
     gaps = np.isnan(array)
     known = array[~gaps] if gaps.any() else array
     whole = (np.abs(known) <= 2**53) & (known == np.trunc(known)) & ((known != 0) | ~np.signbit(known))
-    if datatype != DOUBLE and not (keep_nan and gaps.any()) and whole.all():
+    if datatype != DOUBLE and whole.all():
         return Column(pa.array(np.where(gaps, 0, array).astype(np.int64), mask=gaps), datatype=INTEGER)
-    return Column(pa.array(array, mask=None if keep_nan else gaps), datatype=DOUBLE)
+    return Column(pa.array(array, mask=gaps), datatype=DOUBLE)
 
 
 def _term(value: Any) -> Column:

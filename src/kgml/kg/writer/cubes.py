@@ -6,7 +6,6 @@ a measure dimension lacks a measure at some point (IC-17), an observation marked
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -33,7 +32,6 @@ from kgml.kg.vocabulary import (
 from kgml.kg.writer.blocks import DOUBLE, STRING, TEXT, Block, Column, describe, iris, numbers, texts
 from kgml.kg.writer.names import Names, hashes, keyed, point_keys, well_formed
 
-_NO_VALUE = texts("NaN", DOUBLE)
 _LANGUAGE = re.compile(r"[A-Za-z]{2,8}(-[A-Za-z0-9]{1,8})*")
 
 
@@ -138,7 +136,7 @@ def _observations(cube: Cube, names: Names, *, placeholders: bool = False) -> Bl
             due = table[MEASURE_TYPE] == term if MEASURE_TYPE in table else True
             if (gaps := (table[term].isna() & due).to_numpy()).any():
                 codes = pa.array(np.zeros(len(table), dtype=np.int8), mask=~gaps)
-                columns.append(replace(_NO_VALUE, values=pa.array(["NaN"], TEXT), codes=codes))
+                columns.append(Column(pa.array(["NaN"], TEXT), codes, DOUBLE))
         properties.append((names.component(structure, term), columns))
     return describe(names.observations(cube), properties)
 

@@ -37,7 +37,8 @@ def joined(pieces: Sequence[Piece], nulls: str = "emit_null") -> Piece:
     """The pieces of each row, end to end."""
     merged: list[Piece] = []
     for constant, run in groupby(pieces, key=lambda piece: isinstance(piece, str)):
-        merged += ["".join(run)] if constant else run
+        alike = list(run)
+        merged += ["".join(alike)] if constant else alike
     if len(merged) == 1 and isinstance(merged[0], str):
         return merged[0]
     arguments = [pa.scalar(piece, TEXT) if isinstance(piece, str) else piece for piece in (*merged, "")]
@@ -221,9 +222,8 @@ class RdfXml(Syntax):
             return [tag, ' rdf:resource="', text, '"/>\n']
         checked = pa.array([text]) if isinstance(text, str) else text
         if len(bad := checked.filter(pc.match_substring_regex(checked, _NOT_XML))):
-            raise DataError(
-                f"RDF/XML cannot hold the control character in {bad[0].as_py()[:60]!r}. Write .ttl or .nt instead."
-            )
+            shown = repr(bad[0].as_py()[:60])
+            raise DataError(f"RDF/XML cannot hold the control character in {shown}. Write .ttl instead.")
         typed = "" if column.datatype == STRING else f' rdf:datatype="{_escaped(column.datatype, _ENTITIES)}"'
         return [
             tag,
