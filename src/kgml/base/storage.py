@@ -50,7 +50,9 @@ def _pack(value: Any, archive: zipfile.ZipFile) -> Any:
     if isinstance(value, np.ndarray | pd.DataFrame | pd.Series | bytes):
         suffix, content = _serialised(value)
         name = f"{len(archive.filelist)}.{suffix}"
-        archive.writestr(name, content, zipfile.ZIP_STORED if "parquet" in suffix else zipfile.ZIP_DEFLATED, 1)
+        archive.writestr(
+            name, content, zipfile.ZIP_STORED if "parquet" in suffix else zipfile.ZIP_DEFLATED, 1
+        )
         return {"@file": name}
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")

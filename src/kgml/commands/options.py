@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from kgml.commands.screen import Screen
 
@@ -22,6 +22,9 @@ def switch(name: str, help: str) -> Any:
 
 One = str | None
 Many = list[str] | None
+RunFolder = Annotated[
+    str, Argument(metavar="RUN", help="The folder that kgml train wrote.", show_default=False)
+]
 
 
 def cube_flag(
@@ -61,14 +64,47 @@ def projection_flags(
     features: Annotated[Many, flag("CUBE", "Take features from these cubes only. Repeats.")] = None,
     keep: Annotated[Many, flag("FEATURE", "Use only these features. Repeats; * is a wildcard.")] = None,
     drop: Annotated[Many, flag("FEATURE", "Leave a feature out. Repeats; * is a wildcard.")] = None,
-    static: Annotated[Many, flag("CUBE", "A cube that does not change, so any period serves. Repeats.")] = None,
+    static: Annotated[
+        Many, flag("CUBE", "A cube that does not change, so any period serves. Repeats.")
+    ] = None,
     near: Annotated[Many, flag("FILE", "Add the distance to the nearest of these places. Repeats.")] = None,
     level: Annotated[One, flag("NAME", "The level of areas to use as nodes, or to roll sales up to.")] = None,
     statistic: Annotated[One, flag("NAME", "For rolling up: mean, median, sum, count, min or max.")] = None,
-    edges: Annotated[One, flag("RULE", "contiguity, nearest:K, knn:K, band:METRES, hierarchy or none.")] = None,
+    edges: Annotated[
+        One, flag("RULE", "contiguity, nearest:K, knn:K, band:METRES, hierarchy or none.")
+    ] = None,
     absent: Annotated[One, flag("zero|missing", "What the gaps in a count mean.")] = None,
-    missing: Annotated[Many, flag("VALUE|none", "A value of the target that means no value. Repeats.")] = None,
+    missing: Annotated[
+        Many, flag("VALUE|none", "A value of the target that means no value. Repeats.")
+    ] = None,
     seed: Annotated[int | None, flag("N", "Seeds ties, folds and models. Default: 0.")] = None,
+) -> None: ...
+
+
+def training_flags(
+    task: Annotated[One, flag("NAME", "regression, above-mean or classification.")] = None,
+    transform: Annotated[
+        One, flag("log|logged", "Model the target's logarithm; or it is one already.")
+    ] = None,
+    model: Annotated[Many, flag("NAME", "A model from `kgml models`, or all. Repeats.")] = None,
+    set: Annotated[Many, flag("MODEL.KEY=VALUE", "Change a model's setting. Repeats.")] = None,
+    tune: Annotated[bool, switch("--tune", "Search each model's settings on validation data.")] = False,
+    split: Annotated[Many, flag("NAME", "random, holdout, grouped, blocks or temporal. Repeats.")] = None,
+    group: Annotated[One, flag("LEVEL", "What grouped folds keep together: site, or a parent level.")] = None,
+    folds: Annotated[int | None, flag("K", "The number of folds. Default: 5.")] = None,
+    buffer: Annotated[float | None, flag("METRES", "Around blocks. Default: the median edge.")] = None,
+    test_share: Annotated[float | None, flag("SHARE", "Of a holdout. Default: 0.2.")] = None,
+    seeds: Annotated[int | None, flag("N", "Repeat each fit with N seeds, to show their spread.")] = None,
+    regimes: Annotated[One, flag("A,B", "Cluster on these features, and model each regime too.")] = None,
+    regime_count: Annotated[int | None, flag("K", "The number of regimes. Default: 2.")] = None,
+    by: Annotated[One, flag("COLUMN", "Model each city, council or other group too.")] = None,
+) -> None: ...
+
+
+def worker_flags(
+    jobs: Annotated[int | None, flag("N", "The cores to use. Default: all.")] = None,
+    device: Annotated[One, flag("cpu|cuda", "Default: a GPU where there is one.")] = None,
+    scheduler: Annotated[One, flag("ADDRESS", "Spread the work over this Dask cluster.")] = None,
 ) -> None: ...
 
 
@@ -79,6 +115,7 @@ def _json_flag(
 
 # Everything that `kgml.project` takes.
 GRAPH_FLAGS = (cube_flag, source_flags, slice_flags, projection_flags, reading_flags)
+TRAIN_FLAGS = (*GRAPH_FLAGS, training_flags, worker_flags)
 
 
 def command(*groups: Callable[..., None]) -> Callable[[Command], Command]:

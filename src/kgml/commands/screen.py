@@ -115,7 +115,9 @@ class Screen:
 
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
         for name, dtype in frame.dtypes.items():
-            table.add_column(printable(name), justify="right" if dtype.kind in "iuf" else "left", overflow="fold")
+            table.add_column(
+                printable(name), justify="right" if dtype.kind in "iuf" else "left", overflow="fold"
+            )
         for row in _plain(frame):
             table.add_row(*map(_cell, row.values()))
         self._out.print(f"\n{printable(title)}" if title else "", style="bold")

@@ -21,7 +21,7 @@ NEIGHBOURS = "(neighbours)"
 
 
 def past_feature(lag: int) -> str:
-    """The name of the feature that holds, in a panel, the area's own known label `lag` periods before."""
+    """The feature that holds, in a panel, the area's last known label as of `lag` periods before."""
     return f"(target {lag} before)"
 
 
@@ -42,6 +42,10 @@ class Labels:
     """How the nodes to predict stand to these: "random", "holdout", "grouped", "blocks" or "temporal"."""
     groups: pd.Series | None = None
     """For each labelled node, the site, parent or block that is held out as one. None: single nodes."""
+    amounts: pd.Series | None = None
+    """For above-mean: the known nodes' target itself, as a logarithm if it is positive and skewed."""
+    threshold: float | None = None
+    """For above-mean: the second class is where `amounts` exceeds this."""
 
     @cached_property
     def known(self) -> pd.Series:

@@ -23,7 +23,9 @@ MODELS = Registry(
     {
         "mean": _entry("baselines:Mean", "The training mean, or each class's share", ("baseline",)),
         "neighbour-mean": _entry("baselines:NeighbourMean", "The mean label of neighbours", ("baseline",)),
-        "last-value": _entry("baselines:LastValue", "An area's last value, moved by the trend", ("baseline",)),
+        "last-value": _entry(
+            "baselines:LastValue", "An area's last value, moved by the trend", ("baseline",)
+        ),
         "ols": _entry("linear:Linear", "Least squares; logistic when classifying", _LINEAR),
         "sem": _entry("spatial.error:SpatialError", "Spatial error, by heteroskedastic GMM", _LINEAR),
         "slm": _entry("spatial.lag:SpatialLag", "Spatial lag, by two-stage least squares", _LINEAR),

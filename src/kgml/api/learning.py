@@ -1,0 +1,88 @@
+"""Train models on a cube, and apply a run to new places or periods."""
+
+import itertools
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kgml.base.errors import UsageError
+from kgml.base.files import writing_folder
+from kgml.base.progress import tell
+from kgml.base.workers import Workers
+from kgml.run import Run, check_replaceable
+from kgml.study.prepare import prepare
+from kgml.study.settings import Study
+from kgml.study.training import write_run
+
+PathLike = str | os.PathLike[str]
+
+
+def free_folder() -> Path:
+    names = itertools.chain(["run"], (f"run-{number}" for number in itertools.count(2)))
+    return next(Path(name) for name in names if not Path(name).exists())
+
+
+def train(cube: Any = None, *, output: PathLike | None = None, **options: Any) -> Run:
+    """Project a cube, fit every model on the same folds, and write the run to the folder `output`.
+
+    The keywords are the flags of `kgml train`: `source`, `measure`, `period`, `where`, `model`, `split`
+    and the rest. With no `output`, the folder is the first of run, run-2, ... that is free.
+    """
+    study = Study.parse({"cube": cube, **options})
+    folder = free_folder() if output is None else Path(output)
+    check_replaceable(folder)
+    study.models()
+    study.part(Workers).chosen_device()
+    projection = prepare(study)
+    tell(*projection.account)
+    with writing_folder(folder.resolve()) as fresh:
+        write_run(study, projection, fresh)
+        check_replaceable(folder)
+    return Run(folder)
+
+
+def predict(
+    run: PathLike,
+    *,
+    period: str | int | None = None,
+    model: str | list[str] | None = None,
+    output: PathLike | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Predict with a finished run: at the areas or sales of `source`, or in a later `period`.
+
+    With neither, it predicts the run's own nodes that have no target. Each row has a 90% interval, and
+    under "outside" the inputs that lie beyond what the run has seen. The default model is the best one.
+    """
+    from kgml.kg.projection import Selection
+    from kgml.kg.projector import extend
+    from kgml.loaders.reading import Reading
+    from kgml.loaders.sources import open_sources
+    from kgml.study.predicting import predict_nodes
+
+    opened = Run(run)
+    models = opened.chosen(model)
+    study = Study.parse(opened.study)
+    given = Reading.parse(options)
+    source, cube = None, None
+    if given.source or given.cube is not None:
+        habits = study.model_dump(include={"area", "time", "crs", "column", "language"}, exclude_unset=True)
+        sources = open_sources(Reading.parse(habits | options))
+        source, cube = sources.source, sources.cube
+    if source is None and period is None:
+        graph, nodes = opened.graph, opened.final_fold.test
+        if nodes.empty:
+            raise UsageError(
+                "Every node of this run has a target. Give --source for new places, or --period."
+            )
+    else:
+        when = None if period is None else str(period)
+        graph, nodes = extend(opened.projection, study.part(Selection), source, cube, when)
+    table = predict_nodes(opened, graph, nodes, models)
+    if output is not None:
+        from kgml.kg.export import write_table
+
+        write_table(table, graph, Path(output))
+    return table

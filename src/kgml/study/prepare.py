@@ -1,0 +1,41 @@
+"""From a study's sources to its graph."""
+
+from dataclasses import replace
+
+from kgml.analysis.regimes import regimes
+from kgml.base.errors import UsageError
+from kgml.base.progress import Note
+from kgml.kg.projection import Projection, Selection
+from kgml.kg.projector import project
+from kgml.loaders.reading import Reading
+from kgml.loaders.sources import open_sources
+from kgml.study.settings import Study
+
+
+def projection_for(reading: Reading, selection: Selection, past_only: bool = False) -> Projection:
+    """Open the sources and project the cube. An example supplies the choices that were not given."""
+    opened = open_sources(reading)
+    chosen = Selection.parse({**opened.defaults, **selection.model_dump(exclude_unset=True)})
+    return project(opened.source, opened.target(), chosen, past_only=past_only)
+
+
+def prepare(study: Study) -> Projection:
+    """The study's projection. With --regimes, its nodes have the column "regime"."""
+    if study.regimes and study.by:
+        raise UsageError("Give --regimes or --by, not both.")
+    projection = projection_for(study.part(Reading), study.part(Selection), "temporal" in study.split)
+    if not study.regimes:
+        return projection
+    graph = projection.graph
+    regime = regimes(graph, study.regimes, study.regime_count, study.seed)
+    sizes = ", ".join(
+        f"{name} has {count:,} nodes" for name, count in regime.value_counts(sort=False).items()
+    )
+    note = Note("regimes", f"K-means on {', '.join(study.regimes)}: {sizes}.", "--regime-count")
+    graph = replace(graph, nodes=graph.nodes.assign(regime=regime))
+    return replace(projection, graph=graph, account=(*projection.account, note))
+
+
+def grouping(study: Study) -> str | None:
+    """The column whose every value gets a run of its own."""
+    return "regime" if study.regimes else study.by
