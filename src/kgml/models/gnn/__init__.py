@@ -1,0 +1,1 @@
+"""Graph neural networks, and the perceptron that they are compared with."""
