@@ -16,6 +16,7 @@ SDMX_DIMENSION = "http://purl.org/linked-data/sdmx/2009/dimension#"
 SDMX_MEASURE = "http://purl.org/linked-data/sdmx/2009/measure#"
 SDMX_ATTRIBUTE = "http://purl.org/linked-data/sdmx/2009/attribute#"
 SDMX_CODE = "http://purl.org/linked-data/sdmx/2009/code#"
+QUDT = "http://qudt.org/vocab/unit/"
 KGML = "urn:kgml:def:"
 
 PREFIXES = {
@@ -56,6 +57,8 @@ SITE = KGML + "site"
 DEFAULT_MEASURE = KGML + "defaultMeasure"
 # On an observation that has no value, and is there only because IC-17 wants every measure at every point.
 PLACEHOLDER = KGML + "placeholder"
+# On a component specification: true where the values of a measure are classes, whatever they look like.
+CATEGORICAL = KGML + "categorical"
 # On a place: its level, and a place that contains it.
 LEVEL = KGML + "level"
 WITHIN = GEO + "sfWithin"
