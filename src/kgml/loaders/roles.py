@@ -65,12 +65,12 @@ def _mostly(codes: Collection[str], test: Callable[[str], object]) -> bool:
     return bool(sample) and sum(bool(test(code)) for code in sample) >= 0.8 * len(sample)
 
 
-def _chosen(given: str | None, codes: Codes, labels: Mapping[str, str]) -> list[str]:
-    # A flag is meant for one of the cubes that are read; `check_flags` holds that one to it.
+def chosen(given: str | None, codes: Codes, labels: Mapping[str, str]) -> str | None:
+    """The dimension that a flag names. It is meant for one of many cubes; `check_flags` holds that one to it."""
     try:
-        return [resolve(given, codes, labels, "dimension")] if given else []
+        return resolve(given, codes, labels, "dimension") if given else None
     except UsageError:
-        return []
+        return None
 
 
 def _finest(found: Collection[str], codes: Codes) -> str | None:
@@ -92,12 +92,11 @@ def area_dimension(
     """
     names = labels or {}
     found = (
-        _chosen(given, codes, names)
-        or [d for d in codes if d in declared]
+        [d for d in codes if d in declared]
         or [d for d in codes if _named(d, names, _AREA_WORDS, _NOT_AREA_WORDS)]
         or [d for d in codes if _mostly(codes[d], lambda c: c in places or _AREA_CODE.fullmatch(c))]
     )
-    return _finest(found, codes)
+    return chosen(given, codes, names) or _finest(found, codes)
 
 
 def period_dimension(
@@ -106,9 +105,11 @@ def period_dimension(
     *,
     given: str | None = None,
     declared: Collection[str] = (),
+    ranged: Collection[str] = (),
 ) -> str | None:
     """The dimension that holds the period. Of several, the one with the most codes.
 
+    `given` is --time, `declared` the dimensions that the source marks as time, and `ranged` those typed as dates.
     A name counts only if the codes mention years, so "time of day" is no period, and nor is "year of birth".
     """
     from kgml.kg.periods import parse_period
@@ -121,13 +122,14 @@ def period_dimension(
     def is_period(code: str) -> bool:
         return dated(code) and parse_period(code, names.get(code)) is not None
 
-    if found := _chosen(given, codes, names) or [d for d in codes if d in declared]:
-        return _finest(found, codes)
     open_to = [d for d in codes if not _named(d, names, _NOT_PERIOD_WORDS, None)]
-    found = [d for d in open_to if _named(d, names, _PERIOD_WORDS, None) and _mostly(codes[d], dated)] or [
-        d for d in open_to if not _named(d, names, _AREA_WORDS, None) and _mostly(codes[d], is_period)
-    ]
-    return _finest(found, codes)
+    found = (
+        [d for d in codes if d in declared]
+        or [d for d in open_to if d in ranged]
+        or [d for d in open_to if _named(d, names, _PERIOD_WORDS, None) and _mostly(codes[d], dated)]
+        or [d for d in open_to if not _named(d, names, _AREA_WORDS, None) and _mostly(codes[d], is_period)]
+    )
+    return chosen(given, codes, names) or _finest(found, codes)
 
 
 def check_flags(structure: Structure, reading: Reading) -> None:

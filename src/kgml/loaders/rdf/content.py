@@ -1,0 +1,125 @@
+"""An RDF file's content as UTF-8, held to limits before a parser sees it."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.parsers import expat
+
+import numpy as np
+
+from kgml.base.errors import DataError
+from kgml.base.progress import step
+from kgml.loaders.unpack import decoded, read_bytes
+
+BLOCK = 2**23
+MAX_LINE = 2**27
+MAX_DEPTH = 500
+MAX_ENTITY = 4096
+# Cubes pack about 50 to 1. Past the first `_ALWAYS` bytes, a gzip file may unpack to this many times its size.
+MAX_RATIO = 300
+_ALWAYS = 2**27
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def _deepest(marks: list[bytes] | np.ndarray, opening: list[Any], depth: int, path: Path) -> int:
+    """The depth after a run of brackets, which may not pass the limit."""
+    depths = depth + np.cumsum(np.where(np.isin(marks, opening), 1, -1))
+    if depths.max(initial=0) > MAX_DEPTH:
+        raise _too_deep(path)
+    return max(int(depths[-1]), 0) if len(depths) else depth
+
+
+def _too_deep(path: Path) -> DataError:
+    return DataError(f"{path} is nested more than {MAX_DEPTH} deep, which is too deep to be statistics.")
+
+
+def _whole_lines(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file, step(f"Reading {path.name}", path.stat().st_size or None) as advance:
+        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        if stream.peek(2)[:2] in _UTF16:
+            stream = codecs.EncodedFile(stream, "utf-8", "utf-16")
+        unpacked = done = 0
+        while block := stream.read(BLOCK):
+            if not block.endswith(b"\n"):
+                block += (rest := stream.readline(MAX_LINE))
+                if len(rest) >= MAX_LINE:
+                    raise DataError(f"{path} has a line of more than {MAX_LINE // 2**20} MB. Is it RDF?")
+            unpacked += len(block)
+            if unpacked > max(_ALWAYS, MAX_RATIO * file.tell()):
+                raise DataError(
+                    f"{path} unpacks to more than {MAX_RATIO} times its size. If you trust it, gunzip it first."
+                )
+            advance(file.tell() - done)
+            done = file.tell()
+            yield block if block.endswith(b"\n") else block + b"\n"
+
+
+def blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
+    """A file of the Turtle family, in runs of whole lines. `encoding` applies to what is not UTF-8."""
+    depth = 0
+    try:
+        for number, block in enumerate(_whole_lines(path)):
+            if number == 0:
+                block = block.removeprefix(codecs.BOM_UTF8)
+            # Quoted triples are the one thing that pyoxigraph nests on the call stack.
+            if depth or (b"(" in block and b"<<(" in block):
+                depth = _deepest(re.findall(rb"<<\(|\)>>", block), [b"<<("], depth, path)
+            yield _recoded(block, path, encoding)
+    except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
+        raise DataError(f"{path} cannot be read: {error}. If it was downloaded, fetch it again.") from error
+
+
+def _recoded(data: bytes, path: Path, encoding: str | None) -> bytes:
+    if encoding and data.decode(errors="ignore").encode() != data:
+        return decoded(data, path, encoding).encode()
+    return data
+
+
+def _document(path: Path, encoding: str | None) -> bytes:
+    data = read_bytes(path)
+    declared = re.match(rb"\s*<\?xml[^>]*encoding=[\"'](?!(?i:utf-?8))([\w.-]+)", data)
+    if data[:2] in _UTF16 or declared:
+        return decoded(data, path, declared[1].decode() if declared else "utf-16").encode()
+    return _recoded(data.removeprefix(codecs.BOM_UTF8), path, encoding)
+
+
+def json_document(path: Path, encoding: str | None = None) -> bytes:
+    data = _document(path, encoding)
+    bare = np.frombuffer(re.sub(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', b"", data), dtype=np.uint8)
+    _deepest(bare[np.isin(bare, list(b"{}[]"))], list(b"{["), 0, path)
+    return data
+
+
+def _check_entities(doctype: bytes, path: Path) -> None:
+    sizes: dict[bytes, int] = {}
+    for name, value in re.findall(rb"<!ENTITY\s*%?\s*(\S+)\s+([^<]*)", doctype):
+        sizes[name] = len(value) + sum(sizes.get(used, 0) for used in re.findall(rb"&([^;&]+);", value))
+        if value.startswith((b"SYSTEM", b"PUBLIC")):
+            raise DataError(f"{path} takes an XML entity from elsewhere, and reading a file fetches nothing.")
+        if sizes[name] > MAX_ENTITY:
+            raise DataError(f"{path} has an XML entity of more than {MAX_ENTITY:,} bytes.")
+
+
+def xml_document(path: Path, encoding: str | None = None) -> bytes:
+    """Well-formed XML. pyoxigraph alone takes a file that is cut short for a whole one."""
+    data = re.sub(rb"\A(\s*)<\?xml[^>]*\?>", rb"\1", _document(path, encoding))
+    parser, depth = expat.ParserCreate(), 0
+
+    def move(by: int) -> None:
+        nonlocal depth
+        depth += by
+        if depth > MAX_DEPTH:
+            raise _too_deep(path)
+
+    parser.StartElementHandler = lambda *_: move(1)
+    parser.EndElementHandler = lambda _: move(-1)
+    parser.EndDoctypeDeclHandler = lambda: _check_entities(data[: parser.CurrentByteIndex], path)
+    try:
+        parser.Parse(data, True)
+    except expat.ExpatError as error:
+        raise SyntaxError(expat.errors.messages[error.code], (None, error.lineno, None, None)) from None
+    return data

@@ -1,0 +1,63 @@
+"""N-Triples and N-Quads, read by columns.
+
+A block of lines is cut at the first two gaps of each line, without copying, and the pieces are numbered by a
+hash table. Only the distinct pieces are then checked against the grammar and turned into terms.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyoxigraph as ox
+
+from kgml.loaders.rdf.terms import BLANK, IRI, LITERAL, from_ntriples, from_oxigraph
+from kgml.loaders.rdf.triples import Part
+
+_NODE = rf"^(?:{IRI}|{BLANK})[ \t]$"
+_TAIL = rf"^({IRI}|{BLANK}|{LITERAL})(?:[ \t]+(?:{IRI}|{BLANK}))?[ \t]*\.[ \t\r]*\n$"
+
+
+def _cut(block: bytes, ends: np.ndarray) -> pa.Array:
+    offsets = pa.py_buffer(np.concatenate([[0], ends]))
+    return pa.Array.from_buffers(pa.large_binary(), len(ends), [None, offsets, pa.py_buffer(block)])
+
+
+def read_block(block: bytes) -> Iterator[Part]:
+    """The triples of whole lines, the last of which ends in a newline.
+
+    Raises SyntaxError or UnicodeDecodeError, which give the place within the block.
+    """
+    data = np.frombuffer(block, dtype=np.uint8)
+    gaps = np.flatnonzero(data <= ord(" "))
+    last = np.flatnonzero(data[gaps] == ord("\n"))
+    first = np.concatenate([[0], last[:-1] + 1])
+    ends = gaps[np.column_stack([first, np.minimum(first + 1, last), last])] + 1
+    pieces = _cut(block, ends.ravel()).dictionary_encode()
+    try:
+        words = pl.Series(pieces.dictionary.cast(pa.large_string()))
+    except pa.ArrowInvalid:
+        block.decode()
+        raise
+    s, p, o = pieces.indices.to_numpy().reshape(-1, 3).T
+
+    node = words.str.contains(_NODE)
+    others = (~node).arg_true()
+    written = words.str.strip_chars_end(" \t").scatter(others, words.gather(others).str.extract(_TAIL))
+    is_node = node.to_numpy()
+    is_iri = is_node & words.str.starts_with("<").to_numpy()
+    plain = is_node[s] & is_iri[p] & (written.is_not_null().to_numpy() & ~is_node)[o]
+    yield Part(from_ntriples(written.fill_null("")), s[plain], p[plain], o[plain])
+
+    if len(odd := np.flatnonzero(~plain & (np.diff(ends[:, 2], prepend=0) > 1))):
+        rest = _cut(block, ends[:, 2]).take(odd).buffers()[2].to_pybytes()
+        try:
+            yield _from_objects(ox.parse(rest, ox.RdfFormat.N_QUADS, lenient=True))
+        except SyntaxError as error:
+            error.lineno = int(odd[min(error.lineno or 1, len(odd)) - 1]) + 1
+            raise
+
+
+def _from_objects(quads: Iterable[ox.Quad | ox.Triple]) -> Part:
+    terms = [from_oxigraph(term) for quad in quads for term in (quad.subject, quad.predicate, quad.object)]
+    return Part(pl.Series(terms, dtype=pl.String), *np.arange(len(terms), dtype=np.int32).reshape(-1, 3).T)

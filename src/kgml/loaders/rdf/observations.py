@@ -1,0 +1,110 @@
+"""Which resources are a dataset's observations, and what each of them says."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from kgml.kg.vocabulary import PLACEHOLDER, QB
+from kgml.loaders.rdf.triples import Ids, Triples
+from kgml.loaders.rdf.vocabulary import CUBE, DATA_SET
+
+# The rows that have a value, and the id of each value. A row with two values comes twice.
+Cells = tuple[Ids, Ids]
+
+
+def unique(ids: Ids) -> Ids:
+    return pl.Series(ids).unique().sort().to_numpy()
+
+
+def datasets(triples: Triples) -> list[str]:
+    """Whatever has observations, typed as a dataset or not."""
+    named = triples.text(unique(triples.edges(DATA_SET)[1]))
+    owners = (triples.edges(link)[0] for link in (QB + "slice", CUBE + "observationSet"))
+    return sorted({*named, *triples.text(unique(np.concatenate(list(owners))))})
+
+
+def _among(ids: Ids, others: Ids) -> np.ndarray:
+    return np.isin(ids, others, kind="table") if len(ids) and len(others) else np.zeros(len(ids), dtype=bool)
+
+
+def _by_predicate(triples: Triples, subjects: Ids) -> dict[str, Cells]:
+    rows, p, o = triples.statements(subjects)
+    masks = ((triples.terms[int(predicate)], p == predicate) for predicate in unique(p))
+    return {predicate: (rows[mask], o[mask]) for predicate, mask in masks}
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """A dataset's observations as rows, with what they state and what their slices state for them."""
+
+    triples: Triples
+    dataset: str
+    ids: Ids
+
+    @classmethod
+    def of(cls, triples: Triples, dataset: str) -> "Observations":
+        node = triples.ids([dataset])
+        found = [triples.referrers(DATA_SET, node)[1]]
+        for link in (CUBE + "observationSet", QB + "slice"):
+            holders = triples.ids(triples.objects([dataset], link))
+            _, p, o = triples.statements(holders)
+            members = o[np.isin(p, triples.ids([CUBE + "observation", QB + "observation"]))]
+            # A member that names its dataset is counted there, and one that says nothing is a broken link.
+            rows, p, _ = triples.statements(members)
+            found.append(members[np.setdiff1d(unique(rows), rows[p == triples.ids([DATA_SET])[0]])])
+        ids = unique(np.concatenate(found))
+        # Some publishers give their slices a qb:dataSet too.
+        others = [triples.edges(mark)[0] for mark in (QB + "observation", QB + "sliceStructure", PLACEHOLDER)]
+        return cls(triples, dataset, ids[~_among(ids, np.concatenate(others))])
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def own(self) -> Mapping[str, Cells]:
+        return _by_predicate(self.triples, self.ids)
+
+    @cached_property
+    def sliced(self) -> Mapping[str, Cells]:
+        rows, slices = self.triples.referrers(QB + "observation", self.ids)
+        distinct = unique(slices)
+        members = pl.DataFrame({"row": rows, "slice": distinct.searchsorted(slices).astype(np.int32)})
+        found = {}
+        at, p, o = self.triples.statements(distinct)
+        stated = pl.DataFrame({"slice": at, "p": self.triples.text(p), "o": o}).filter(
+            pl.col("p") != QB + "observation"
+        )
+        for (predicate,), part in stated.partition_by("p", as_dict=True).items():
+            joined = members.join(part, on="slice").sort("row")
+            found[str(predicate)] = (joined["row"].to_numpy(), joined["o"].to_numpy())
+        return found
+
+    @cached_property
+    def shared(self) -> Mapping[str, list[str]]:
+        """What the dataset says."""
+        return self.triples.describe(self.dataset)
+
+    def cells(self, predicate: str, *, from_dataset: bool = True) -> Cells:
+        """Each row's own values, else those of its slices, else those of the dataset."""
+        none = np.empty(0, dtype=np.int32)
+        cells = self.filled(self.own.get(predicate, (none, none)), self.sliced.get(predicate, (none, none)))
+        if from_dataset and predicate in self.shared:
+            values = self.triples.ids(self.shared[predicate])
+            rows = np.arange(len(self), dtype=np.int32)
+            cells = self.filled(cells, (rows.repeat(len(values)), np.tile(values, len(rows))))
+        return cells
+
+    def filled(self, cells: Cells, fallback: Cells) -> Cells:
+        lacking = ~_among(fallback[0], cells[0])
+        if not lacking.any():
+            return cells
+        return np.concatenate([cells[0], fallback[0][lacking]]), np.concatenate(
+            [cells[1], fallback[1][lacking]]
+        )
+
+    def values(self, predicate: str) -> pl.Series:
+        """The distinct terms that the rows have, or are passed, for a predicate."""
+        return self.triples.text(unique(self.cells(predicate)[1]))

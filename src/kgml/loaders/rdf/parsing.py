@@ -1,0 +1,149 @@
+"""RDF files and graphs in memory, as `Triples`."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyoxigraph as ox
+
+from kgml.base.errors import DataError
+from kgml.loaders.rdf import content
+from kgml.loaders.rdf.lines import read_block
+from kgml.loaders.rdf.terms import literal
+from kgml.loaders.rdf.triples import Part, Triples
+from kgml.loaders.unpack import HEAD, read_bytes, suffix_of
+
+_BATCH = 50_000
+_FORMAT = ox.RdfFormat
+
+
+def syntax_of(path: Path) -> ox.RdfFormat | None:
+    """The syntax that reads a file, or None if it is not RDF. N-Quads covers N-Triples, and TriG Turtle."""
+    suffix = suffix_of(path)
+    head = read_bytes(path, HEAD).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if re.match(rb"<\?xml|<!DOCTYPE|<!--|<[\w.:-]+\s+[\w:]+\s*=", head):
+        return _FORMAT.RDF_XML if b"/22-rdf-syntax-ns#" in head or suffix in (".rdf", ".owl") else None
+    if suffix == ".jsonld" or (suffix == ".json" and re.search(rb'"@(context|graph|id)"\s*:', head)):
+        return _FORMAT.JSON_LD
+    if suffix in (".json", ".xml"):
+        return None
+    has_prefixes = re.search(rb"(?im)^\s*@?(prefix|base)\s", head)
+    return _FORMAT.N_QUADS if suffix in (".nt", ".nq") and not has_prefixes else _FORMAT.TRIG
+
+
+class _Stream(io.RawIOBase):
+    """Blocks of bytes as a file. A read never goes past the end of a block."""
+
+    def __init__(self, blocks: Iterable[bytes]) -> None:
+        self.blocks, self.count, self.current = iter(blocks), 0, io.BytesIO()
+
+    def read(self, size: int = -1, /) -> bytes:
+        while not (data := self.current.read(size)) and (block := next(self.blocks, None)) is not None:
+            self.current, self.count = io.BytesIO(block), self.count + 1
+        return data
+
+
+@contextmanager
+def _faults(path: Path, lines_before: int = 0) -> Iterator[None]:
+    try:
+        yield
+    except (SyntaxError, UnicodeDecodeError) as error:
+        if isinstance(error, SyntaxError):
+            line, reason = error.lineno, re.sub(r"^Parser error [^:]*: ", "", error.msg)[:200]
+        else:
+            line, reason = error.object.count(b"\n", 0, error.start) + 1, "Invalid UTF-8"
+        if "LoadDocumentCallback" in reason:
+            raise DataError(
+                f"{path} takes its JSON-LD context from elsewhere, and reading a file fetches nothing. "
+                'Put the context itself under "@context".'
+            ) from None
+        place = f"{path}, line {lines_before + line}" if line else str(path)
+        if "UTF-8" in reason:
+            raise DataError(f"{place}: the text is not UTF-8. Save it so, or give --encoding.") from None
+        raise DataError(f"{place}: not valid RDF. {reason.rstrip('.')}.") from None
+    except MemoryError as error:
+        if "buffer maximal size" not in str(error):
+            raise
+        raise DataError(
+            f"{path} has a term of more than 16 MB, or a quote that is never closed. Only N-Triples and "
+            "N-Quads may hold so long a term."
+        ) from None
+
+
+def quads(path: Path, encoding: str | None = None) -> Iterator[ox.Quad]:
+    """A file's statements, with blank nodes of their own. Nothing is fetched, and a fault names its line."""
+    syntax = syntax_of(path)
+    if syntax is None:
+        raise DataError(f"{path} is not RDF. If it was downloaded, it may be an error page.")
+
+    def parse(source: Any) -> Iterator[ox.Quad]:
+        return ox.parse(
+            source, syntax, base_iri=path.resolve().as_uri(), rename_blank_nodes=True, lenient=True
+        )
+
+    with _faults(path):
+        if syntax == _FORMAT.JSON_LD:
+            yield from parse(content.json_document(path, encoding))
+        elif syntax != _FORMAT.RDF_XML:
+            yield from parse(_Stream(content.blocks(path, encoding)))
+        else:
+            # This parser does not count lines, so it is handed one at a time.
+            lines = _Stream(io.BytesIO(content.xml_document(path, encoding)))
+            try:
+                yield from parse(lines)
+            except SyntaxError as error:
+                error.lineno = lines.count
+                raise
+
+
+def _parts_of(statements: Iterable[ox.Quad | ox.Triple]) -> Iterator[Part]:
+    # Writing N-Quads and reading them by columns is quicker than a look at each term from Python.
+    statements = iter(statements)
+    while block := ox.serialize(islice(statements, _BATCH), format=_FORMAT.N_QUADS):
+        yield from read_block(block)
+
+
+def _file_parts(path: Path, number: int, encoding: str | None) -> Iterator[Part]:
+    if syntax_of(path) != _FORMAT.N_QUADS:
+        try:
+            yield from _parts_of(quads(path, encoding))
+        except SyntaxError:
+            raise DataError(f"{path}: not valid RDF. An IRI lacks its closing >, or holds one.") from None
+        return
+    lines = 0
+    for block in content.blocks(path, encoding):
+        with _faults(path, lines):
+            for part in read_block(block):
+                blank = part.terms.str.starts_with("_:").arg_true()
+                yield replace(part, terms=part.terms.scatter(blank, part.terms.gather(blank) + f".{number}"))
+        lines += block.count(b"\n")
+
+
+def read(paths: Sequence[Path], encoding: str | None = None) -> Triples:
+    """The files as one graph: named graphs are merged, and each file's blank nodes are its own."""
+    files = enumerate(sorted({path.resolve(): path for path in paths}.values()))
+    return Triples.union(part for number, path in files for part in _file_parts(path, number, encoding))
+
+
+def from_quads(statements: Iterable[ox.Quad | ox.Triple]) -> Triples:
+    """From a pyoxigraph store, parser or CONSTRUCT result."""
+    return Triples.union(_parts_of(statements))
+
+
+def from_rdflib(graph: Any) -> Triples:
+    """From an rdflib Graph, or every graph of a Dataset."""
+    import rdflib
+
+    def term(node: Any) -> str:
+        if isinstance(node, rdflib.Literal):
+            return literal(str(node), node.datatype and str(node.datatype), node.language)
+        return f"_:{node}" if isinstance(node, rdflib.BNode) else str(node)
+
+    statements = graph.quads() if isinstance(graph, rdflib.ConjunctiveGraph) else graph
+    terms = [term(node) for statement in statements for node in statement[:3]]
+    return Triples.of(terms[0::3], terms[1::3], terms[2::3])
