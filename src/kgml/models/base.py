@@ -18,6 +18,7 @@ VALUE = "value"
 BASE = "(base)"
 LOCATION = "(location)"
 NEIGHBOURS = "(neighbours)"
+HISTORY = "(earlier targets)"
 
 
 def past_feature(lag: int) -> str:
