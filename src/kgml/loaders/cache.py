@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,8 +28,23 @@ def file_key(path: Path) -> list[object]:
     return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def cached(kind: type[T], key: object, compute: Callable[[], T], *, refresh: bool = False) -> T:
-    """The stored dataclass for a JSON `key`, else the one that `compute` gives. A damaged entry is made again."""
+@cache
+def code_key() -> object:
+    """Changes whenever the code that reads files does, as between two commits of one version."""
+    package = Path(kgml.__file__).parent
+    modules = [*package.glob("loaders/**/*.py"), *package.glob("kg/writer/*.py")]
+    return max(module.stat().st_mtime_ns for module in modules)
+
+
+def cached(
+    kind: type[T],
+    key: object,
+    compute: Callable[[], T],
+    *,
+    refresh: bool = False,
+    keep: Callable[[T], bool] = lambda _: True,
+) -> T:
+    """The stored dataclass for a JSON `key`, else what `compute` gives. A damaged entry is made again."""
     digest = hashlib.sha256(json.dumps([kgml.__version__, kind.__name__, key]).encode()).hexdigest()
     path = cache_folder() / f"{digest[:32]}.zip"
     if not refresh:
@@ -37,5 +53,6 @@ def cached(kind: type[T], key: object, compute: Callable[[], T], *, refresh: boo
     value = compute()
     # A full or read-only cache costs time on the next call, and nothing else.
     with suppress(OSError):
-        storage.save(value, path)
+        if keep(value):
+            storage.save(value, path)
     return value

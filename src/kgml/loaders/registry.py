@@ -5,13 +5,18 @@ A loader is a module with two functions:
     claims(path: Path, reading: Reading) -> bool      quick, and by content
     load(paths: Sequence[Path], reading: Reading) -> Holdings      all the files that it claimed, together
 
-An entry's traits are the suffixes that it is offered, after any ".gz"; with none, it is offered every file.
+It may have a third, which names the other files that it reads with one, so that the cache watches them:
+
+    sidecars(path: Path, reading: Reading) -> Iterable[Path]
+
+An entry's traits are the suffixes that it is offered, before any ".gz"; with none, it is offered any file.
 """
 
 from kgml.base.registry import Entry, Registry
 
 _TEXT = (".csv", ".tsv", ".txt")
 _BOOKS = (".xlsx", ".xls", ".ods")
+_LAYERS = (".shp", ".gpkg", ".geojson", ".json", ".fgb", ".gml", ".kml", ".zip")
 _RDF = (".nt", ".nq", ".ttl", ".n3", ".trig", ".rdf", ".owl", ".xml", ".jsonld", ".json")
 
 LOADERS = Registry(
@@ -25,7 +30,7 @@ LOADERS = Registry(
         "scotland": Entry("kgml.loaders.scotland", "Scottish portal downloads", (*_TEXT, *_BOOKS)),
         "sdmx-csv": Entry("kgml.loaders.sdmx", "SDMX-CSV", _TEXT),
         "table": Entry("kgml.loaders.tables.files", "Long and wide tables", (*_TEXT, *_BOOKS, ".parquet")),
-        "vector": Entry("kgml.loaders.vector", "Layers of shapes", (".shp", ".gpkg", ".geojson", ".json")),
+        "vector": Entry("kgml.loaders.vector", "Layers of shapes", _LAYERS),
         "dem": Entry("kgml.loaders.dem", "Elevation rasters"),
     },
 )

@@ -91,7 +91,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """Stripped text, NaN where empty, indexed by line or row from 1, with columns from 0 and no empty rows."""
+    """Stripped text, NaN where empty, indexed by line from 1, with columns from 0 and no empty rows."""
 
     path: Path
     name: str

@@ -13,7 +13,10 @@ import pyarrow as pa
 
 from kgml.base.errors import DataError
 
-_MISSING = r"(?i)[-–—−*.:?…x]+|n/?a|n\.a\.?|nan|null|none|<na>|\[[a-z]{1,3}\]|#(?:n/a|div/0!|name\?|(?:value|ref|num|null)!)"
+_MISSING = (
+    r"(?i)[-–—−*.:?…x]+|n/?a|n\.a\.?|nan|null|none|<na>|\[[a-z]{1,3}\]|< ?\d+"
+    r"|#(?:n/a|div/0!|name\?|(?:value|ref|num|null)!)"
+)
 _CURRENCY = r"[$£€¥₩]"
 _UNIT = r"%|k?m[2]?|ha|kg|sq ?ft|min|EUR|GBP|USD|KRW"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
@@ -32,7 +35,7 @@ def refusal(cells: pd.Series, value: object, where: str, problem: str) -> DataEr
 
 
 def is_missing(cells: pd.Series) -> pd.Series:
-    """Empty, or a mark such as "-", "*", "..", "n/a", "[x]" or a spreadsheet's error."""
+    """Empty, or a mark such as "-", "*", "..", "n/a", "[x]", "<5" or a spreadsheet's error."""
     return cells.isna() | cells.str.fullmatch(_MISSING)
 
 

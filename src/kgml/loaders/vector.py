@@ -1,0 +1,104 @@
+"""Layers of shapes with attributes: whatever GeoPandas reads."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import geopandas as gpd
+
+from kgml.base.errors import DataError, UsageError
+from kgml.kg.geography import WGS84
+from kgml.kg.source import Holdings
+from kgml.loaders import unpack
+from kgml.loaders.merge import merge_holdings
+from kgml.loaders.reading import Reading
+from kgml.loaders.tables.points import parse_crs
+
+# These formats are lists of other files or services, which GDAL would fetch.
+_POINTERS = (b"<ogrvrt", b"<ogrwfs", b"wfs_capabilities", b"gdal_streamed_alg")
+
+
+def in_degrees(layer: gpd.GeoDataFrame, source: str, crs: str | None) -> gpd.GeoDataFrame:
+    """The layer in longitude and latitude. `crs` serves where it states no system that can be right."""
+    west, south, east, north = layer.total_bounds if len(layer) else (0, 0, 0, 0)
+    large = max(abs(west), abs(east)) > 360 or max(abs(south), abs(north)) > 360
+    # GeoJSON is taken to be in degrees, whatever was written into it.
+    if layer.crs is None or (layer.crs.is_geographic and large):
+        system = parse_crs(crs) if crs else None
+        if large and (system is None or system.is_geographic):
+            raise UsageError(
+                f"{source} has projected coordinates, such as {west:.0f}, {south:.0f}, and does not say in which "
+                "system. Give it with --crs, as in --crs EPSG:27700."
+            )
+        fits = system is not None and (large or system.is_geographic)
+        layer = layer.set_crs(system if fits else WGS84, allow_override=True)
+    if layer.crs.is_geographic and max(abs(south), abs(north)) > 90.001:
+        raise DataError(
+            f"{source} has latitudes beyond 90 degrees. Its axes may be swapped: write longitude first."
+        )
+    return layer.to_crs(WGS84)
+
+
+def read_layers(path: Path, reading: Reading) -> dict[str, gpd.GeoDataFrame]:
+    """Each layer that has shapes, in longitude and latitude, by the file's name or, of several, its own."""
+    import pyogrio
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    suffix, stem = unpack.suffix_of(path), unpack.stem_of(path)
+    if suffix == ".parquet":
+        from kgml.loaders.tables.files import read_parquet
+
+        frame = read_parquet(path)
+        if not isinstance(frame, gpd.GeoDataFrame):
+            raise DataError(f"{path} has no geometry. Save it as GeoParquet.")
+        return {stem: in_degrees(frame, str(path), reading.crs)}
+    content: Path | bytes = path.resolve()
+    if path.is_file():
+        unpack.check_archive(path, path)
+        if any(pointer in unpack.read_bytes(path, 4096).lower() for pointer in _POINTERS):
+            raise DataError(f"{path} only points to other data, and kgml does not follow it. Give that data.")
+    if suffix in (".geojson", ".json", ".topojson"):
+        content = unpack.decoded(unpack.read_bytes(path), path, reading.encoding).lstrip().encode()
+        if not content.startswith(b"{") or re.search(
+            rb'(?i)"crs"\s*:\s*\{.{0,200}?"(link|url)"', content, re.DOTALL
+        ):
+            raise DataError(f'{path} is not GeoJSON, or its "crs" is a link. Save it again as plain GeoJSON.')
+    elif path.suffix.lower() == ".gz":
+        content = unpack.read_bytes(path)
+    options = {"encoding": reading.encoding} if reading.encoding and suffix in (".shp", ".zip") else {}
+    options |= {"DOWNLOAD_SCHEMA": "NO", "WRITE_GFS": "NO"} if suffix == ".gml" else {}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            single = suffix in (".geojson", ".gml")
+            names = [None] if single else [name for name, kind in pyogrio.list_layers(content) if kind]
+            layers = {name: pyogrio.read_dataframe(content, layer=name, **options) for name in names}
+    except (DataSourceError, DataLayerError, UnicodeError, ValueError) as error:
+        reason = str(error).split("; It might help")[0]
+        raise DataError(f"{path} is not a layer of shapes that can be read: {reason}") from None
+    return {
+        (stem if len(layers) == 1 else str(name)): in_degrees(layer, str(path), reading.crs)
+        for name, layer in layers.items()
+    }
+
+
+def claims(path: Path, reading: Reading) -> bool:
+    suffix = unpack.suffix_of(path)
+    if suffix == ".zip":
+        if not zipfile.is_zipfile(path):
+            return False
+        with zipfile.ZipFile(path) as archive:
+            return any(name.lower().endswith(".shp") for name in archive.namelist())
+    return (
+        suffix != ".json"
+        or re.search(rb'"(Feature|FeatureCollection|Topology)"', unpack.read_bytes(path, unpack.HEAD))
+        is not None
+    )
+
+
+def load(paths: Sequence[Path], reading: Reading) -> Holdings:
+    from kgml.loaders.tables.files import load_frame
+
+    layers = [(path, *named) for path in paths for named in read_layers(path, reading).items()]
+    return merge_holdings([load_frame(layer, reading, name, str(path)) for path, name, layer in layers])
