@@ -79,3 +79,13 @@ def test_no_features_gives_the_mean(case):
     graph, target, _ = case
     bare = graph.with_features(graph.features[[]])
     assert_allclose(fit(bare, target).predict(bare, graph.index), target.mean())
+
+
+def test_errors_are_also_clustered_where_sales_share_sites(case):
+    graph, target = planted("records")
+    graph = graph.with_features(graph.features[["strong", "weak"]])
+    options = {"groups": graph.site_positions}
+    theirs = sm.OLS(target, sm.add_constant(graph.features)).fit(cov_type="cluster", cov_kwds=options)
+    rows_correction = np.sqrt((len(target) - 1) / (len(target) - 3))
+    assert_allclose(fit(graph, target).coefficients()["se_clustered"] * rows_correction, theirs.bse)
+    assert "se_clustered" not in fit(*case[:2]).coefficients()

@@ -92,6 +92,17 @@ class Design:
             p = two_sided(value / se, freedom)
         return self._all_terms().assign(value=value, se=se, p=p, note=["", *self.notes])
 
+    def clustered(self, beta: np.ndarray, influence: np.ndarray, site: np.ndarray) -> pd.DataFrame:
+        """Columns se_clustered and p_clustered for `table`, or none unless rows share sites.
+
+        `influence` is what each row's residual adds to the coefficients.
+        """
+        totals = pd.DataFrame(influence).groupby(site).sum().to_numpy()
+        if not 1 < len(totals) < len(site):
+            return pd.DataFrame()
+        table = self.table(beta, totals.T @ totals * len(totals) / (len(totals) - 1), len(totals) - 1)
+        return table[["se", "p"]].add_suffix("_clustered")
+
     def contributions(self, parts: np.ndarray, nodes: pd.Index) -> pd.DataFrame:
         """Amounts for each column of the matrix, as `BASE` and a column for each feature."""
         amounts = np.zeros((len(nodes), len(self.notes)))

@@ -100,16 +100,22 @@ class Linear(Model):
     def fit(self, graph: GeoGraph, labels: Labels, context: Context) -> FittedLinear:
         features = graph.features.loc[labels.known.index]
         design = Design.fit(features)
-        fit = _classify if labels.classes else _regress
-        return fit(design, design.matrix(features), labels)
+        if labels.classes:
+            return _classify(design, design.matrix(features), labels)
+        site = graph.site_positions[graph.index.get_indexer(features.index)]
+        return _regress(design, design.matrix(features), labels, site)
 
 
-def _regress(design: Design, x: np.ndarray, labels: Labels) -> FittedLinear:
+def _regress(design: Design, x: np.ndarray, labels: Labels, site: np.ndarray) -> FittedLinear:
     y = labels.known.to_numpy(dtype=float)
     beta, freedom = least_squares(x, y), len(x) - x.shape[1]
-    variance = np.sum((y - x @ beta) ** 2) / freedom if freedom else np.nan
-    table = design.table(beta, variance * np.linalg.inv(x.T @ x), freedom)
-    return FittedLinear(design, labels.outputs, False, beta[None], table, {"residual sd": np.sqrt(variance)})
+    residual, inverse = y - x @ beta, np.linalg.inv(x.T @ x)
+    variance = residual @ residual / freedom if freedom else np.nan
+    table = design.table(beta, variance * inverse, freedom)
+    table = table.join(design.clustered(beta, x @ inverse * residual[:, None], site))
+    return FittedLinear(
+        design, labels.outputs, False, beta[None], table, {"residual sd": float(variance**0.5)}
+    )
 
 
 def _classify(design: Design, x: np.ndarray, labels: Labels) -> FittedLinear:

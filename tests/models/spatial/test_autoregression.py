@@ -57,14 +57,29 @@ def test_error_model_is_within_the_tolerance_of_spregs_optimiser():
 
 
 def test_error_model_equals_spreg_run_to_its_minimum(graph, monkeypatch):
-    def thorough(loss, start, bounds, **_):
-        best = min(np.linspace(*bounds[0], 199), key=lambda value: loss([value]))
-        near = (best - 0.01, best + 0.01)
-        return [[minimize_scalar(lambda v: loss([v]).item(), bounds=near, options={"xatol": 1e-10}).x]]
+    def thorough(loss, *_, **__):
+        return [[minimize_scalar(lambda v: loss([v]).item(), bounds=(0, 0.9), options={"xatol": 1e-10}).x]]
 
     monkeypatch.setattr(spreg.utils.op, "fmin_l_bfgs_b", thorough)
     target = process(graph, lam=0.6)
-    assert_agrees(fit(SpatialError(), graph, target), oracle(spreg.GM_Error_Het, graph, target))
+    assert_agrees(
+        fit(SpatialError(clustered=False), graph, target), oracle(spreg.GM_Error_Het, graph, target)
+    )
+
+
+@pytest.mark.parametrize("lam", [0.0, 0.5])
+def test_an_effect_of_each_site_does_not_pass_for_lambda(lam):
+    graph = scattered(300, extra=1200)
+    inverse = np.linalg.inv(np.eye(len(graph)) - lam * dense_weights(graph))
+    random, rows = np.random.default_rng(4), []
+    for _ in range(20):
+        noise = random.normal(size=300)[graph.site_positions] + random.normal(0, 0.3, len(graph))
+        target = graph.features["b"] + inverse @ noise
+        rows.append(fit(SpatialError(), graph, target).coefficients().iloc[-1])
+    found = pd.DataFrame(rows)
+    assert found["value"].mean() == pytest.approx(lam, abs=0.08)
+    assert found["value"].std() == pytest.approx(found["se"].mean(), rel=0.4)
+    assert fit(SpatialError(clustered=False), graph, target).strength > lam + 0.3
 
 
 @pytest.mark.parametrize("lags", [1, 2])

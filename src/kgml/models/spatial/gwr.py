@@ -145,8 +145,8 @@ class GWR(LocalModel):
             "bandwidth unit": self.unit,
             "chosen by": "setting" if self.bandwidth else "leaving out sites" if others else "AICc",
             "AICc": aicc(squares, parameters, rows),
-            "effective parameters": parameters,
-            "residual sum of squares": squares,
+            "effective parameters": float(parameters),
+            "residual sum of squares": float(squares),
             **sample.locally_constant(solved.singular.mean(axis=0)),
         }
         variance = squares / freedom if freedom > 1e-6 else np.nan

@@ -54,7 +54,8 @@ class SpatialLag(Autoregression):
         else:
             rho = float(np.clip(proxy @ left[:, 0] / (proxy @ proxy), -BOUND, BOUND))
 
-        beta, variance = slopes @ [1, -rho], np.mean((left @ [1, -rho]) ** 2)
+        beta, noise = slopes @ [1, -rho], left @ [1, -rho]
+        variance = np.mean(noise**2)
         trace = feedback(weights, rho, context.seed)
         regressors, further = np.column_stack([x, x @ slopes[:, 1] + proxy]), 0.0
         if method == "ml":
@@ -62,16 +63,20 @@ class SpatialLag(Autoregression):
             further = feedback_squares(weights, rho, context.seed) - 2 * trace**2 / len(y)
         information = regressors.T @ regressors
         information[-1, -1] += variance * further
-        covariance = _inverse(information) * variance
+        inverse = _inverse(information)
 
         # Back from centred labels: the intercept gains level x (1 - rho).
         change, first = np.eye(x.shape[1], x.shape[1] + 1), np.eye(x.shape[1])[0]
         change[0, -1] = -level
-        table = design.table(beta + first * level * (1 - rho), change @ covariance @ change.T)
+        reported = beta + first * level * (1 - rho)
+        table = design.table(reported, variance * change @ inverse @ change.T)
+        if method != "ml":
+            influence = regressors @ (inverse @ change.T) * noise[:, None]
+            table = table.join(design.clustered(reported, influence, graph.site_positions[rows]))
         value = table["value"].where(table["feature"] != BASE)
         direct, total = value * (1 + rho * trace / len(y)), value / (1 - rho)
         table = table.assign(direct=direct, indirect=total - direct, total=total)
-        table = with_strength(table, "rho", rho, covariance[-1, -1])
+        table = with_strength(table, "rho", rho, variance * inverse[-1, -1])
         found = {"method": method, **facts("rho", rho, graph, rows, weights)}
         return FittedAutoregression(
             design, beta + first * level, rho, labels.known - level, level, table, found

@@ -184,10 +184,10 @@ class MGWR(LocalModel):
         beta, converged = backfit.solve(moments, self.tolerance, start)
         residual = sample.left - np.sum(sample.x * beta[:, sample.site, 0].T, axis=1)
         facts = {
-            **{f"bandwidth of {term}": width for term, width in zip(terms, bandwidths, strict=True)},
+            **{f"bandwidth of {term}": float(width) for term, width in zip(terms, bandwidths, strict=True)},
             "bandwidth unit": self.unit,
             "chosen by": "setting" if self.bandwidths else "leaving out sites" if others else "AICc",
-            "residual sum of squares": residual @ residual,
+            "residual sum of squares": float(residual @ residual),
             **sample.locally_constant(np.array([constant.mean() for _, _, constant in backfit.at_sites])),
         }
         if not converged:
