@@ -110,7 +110,7 @@ class Run:
     def _read_table(self, path: Path) -> pd.DataFrame:
         try:
             if path.suffix == ".csv":
-                return pd.read_csv(path, float_precision="round_trip")
+                return pd.read_csv(path)
             return pd.read_parquet(path)
         except (OSError, ValueError) as error:
             raise DataError(f"{path} is missing or damaged: {error}") from error

@@ -9,6 +9,7 @@ from scipy.special import stdtr, stdtrit
 
 from kgml.analysis.diagnostics import moran_i
 from kgml.analysis.problem import Task
+from kgml.analysis.splits import Fold
 from kgml.kg.graph import GeoGraph
 
 SCORE_COLUMNS = ["model", "split", "metric", "scale", "value", "sd"]
@@ -98,6 +99,11 @@ def score_table(predictions: pd.DataFrame, task: Task, graph: GeoGraph | None = 
             value = moran_i(residuals.set_axis(pd.Index(rows["node"])), graph)
             table.append((model, split, "residual_moran_i", task.scale, value, np.nan))
     return pd.DataFrame(table, columns=SCORE_COLUMNS).astype({"value": float, "sd": float})
+
+
+def independent_units(graph: GeoGraph, fold: Fold) -> pd.Series:
+    """By node, what counts as one draw in a paired comparison: its held-out group, else its site."""
+    return graph.nodes["site"] if fold.groups is None else fold.groups
 
 
 def paired_difference(

@@ -10,8 +10,8 @@ import pandas as pd
 from kgml.base.errors import UsageError
 from kgml.base.files import writing_folder
 from kgml.base.progress import tell
-from kgml.base.workers import Workers
 from kgml.run import Run, check_replaceable
+from kgml.study.explaining import drivers
 from kgml.study.prepare import prepare
 from kgml.study.settings import Study
 from kgml.study.training import write_run
@@ -34,11 +34,13 @@ def train(cube: Any = None, *, output: PathLike | None = None, **options: Any) -
     folder = free_folder() if output is None else Path(output)
     check_replaceable(folder)
     study.models()
-    study.part(Workers).chosen_device()
+    study.chosen_device()
     projection = prepare(study)
     tell(*projection.account)
     with writing_folder(folder.resolve()) as fresh:
-        write_run(study, projection, fresh)
+        run = write_run(study, projection, fresh)
+        if len(run.graph.features.columns):
+            run.add_tables({"drivers": drivers(run, study)})
         check_replaceable(folder)
     return Run(folder)
 

@@ -2,19 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from kgml.explain.registry import EXPLAINERS
+from kgml.explain.registry import EXPLAINERS, suited
 from kgml.models.registry import MODELS
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def suited(model: str) -> list[str]:
-    """The explainers that work with a model, best first."""
-    traits = set(MODELS[model].traits)
-    return [
-        name for name in EXPLAINERS if not EXPLAINERS[name].traits or traits & set(EXPLAINERS[name].traits)
-    ]
 
 
 def models(name: str | None = None) -> "pd.DataFrame":

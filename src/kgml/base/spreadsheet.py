@@ -16,4 +16,5 @@ def _as_text(values: pd.Series) -> pd.Series:
 def spreadsheet_csv(table: pd.DataFrame) -> str:
     """The table as CSV, without its index. Text that would run as a formula gets a leading apostrophe."""
     header = _as_text(pd.Series(table.columns.map(str))).tolist()
-    return table.apply(_as_text).to_csv(index=False, header=header, lineterminator="\n")
+    guarded = pd.DataFrame({n: _as_text(column) for n, (_, column) in enumerate(table.items())})
+    return guarded.to_csv(index=False, header=header, lineterminator="\n")

@@ -1,6 +1,7 @@
 """Every explainer by name, best first. It suits a model that has any one of its traits, or any model if none."""
 
 from kgml.base.registry import Entry, Registry
+from kgml.models.registry import MODELS
 
 
 def _entry(path: str, summary: str, *traits: str) -> Entry:
@@ -24,3 +25,9 @@ EXPLAINERS = Registry(
         "ale": _entry("ale:EffectCurves", "Accumulated local effects: a curve per feature"),
     },
 )
+
+
+def suited(model: str) -> list[str]:
+    """The explainers that work with a model, best first."""
+    traits = set(MODELS[model].traits)
+    return [name for name in EXPLAINERS if not (wanted := EXPLAINERS[name].traits) or traits & set(wanted)]

@@ -34,8 +34,3 @@ def prepare(study: Study) -> Projection:
     note = Note("regimes", f"K-means on {', '.join(study.regimes)}: {sizes}.", "--regime-count")
     graph = replace(graph, nodes=graph.nodes.assign(regime=regime))
     return replace(projection, graph=graph, account=(*projection.account, note))
-
-
-def grouping(study: Study) -> str | None:
-    """The column whose every value gets a run of its own."""
-    return "regime" if study.regimes else study.by

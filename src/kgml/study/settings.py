@@ -50,6 +50,11 @@ class Training(Settings):
     regime_count: int = Field(default=2, ge=2, le=20)
     by: str | None = None
 
+    @property
+    def grouping(self) -> str | None:
+        """The column whose every value gets a run of its own."""
+        return "regime" if self.regimes else self.by
+
     def models(self) -> dict[str, Model]:
         """The models to fit, with their settings."""
         names = list(MODELS) if self.model == ("all",) else self.model or DEFAULT_MODELS
@@ -72,7 +77,7 @@ class Study(Workers, Training, Selection, Reading):
     """All the flags of `kgml train`, as one value."""
 
     def part(self, kind: type[Part]) -> Part:
-        """The given settings that belong to `Reading`, `Selection` or `Workers`."""
+        """The given settings that belong to `Reading` or `Selection`."""
         return kind.parse(
             {key: getattr(self, key) for key in self.model_fields_set if key in kind.model_fields}
         )
@@ -82,7 +87,7 @@ class Study(Workers, Training, Selection, Reading):
         passing = {"refresh", "offline", *Workers.model_fields}
         stored = {}
         for key in type(self).model_fields:
-            if key in self.model_fields_set - passing:
+            if key in self.model_fields_set - passing and getattr(self, key) is not None:
                 value = getattr(self, key)
                 plain = _portable if key in PATH_KEYS else lambda item: item
                 stored[key] = [plain(item) for item in value] if isinstance(value, tuple) else plain(value)

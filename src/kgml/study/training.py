@@ -15,16 +15,14 @@ import tomli_w
 from kgml.analysis.fitting import Outcome, Trial, carry_out
 from kgml.analysis.intervals import with_intervals
 from kgml.analysis.problem import Problem, Task
-from kgml.analysis.scores import comparisons, held_out, score_table
+from kgml.analysis.scores import comparisons, held_out, independent_units, score_table
 from kgml.analysis.splits import DEFAULT_SPLIT, FINAL, INNER, Fold, Splitter
 from kgml.base import storage
 from kgml.base.errors import KgmlError, UsageError
 from kgml.base.progress import Note, tell
-from kgml.base.workers import Workers
 from kgml.kg.projection import Projection
 from kgml.models.base import HasHistory, HasSummary, Model
 from kgml.run import FORMAT, Folds, Run, model_path, safe_name
-from kgml.study.prepare import grouping
 from kgml.study.settings import Study
 
 MOST_GROUPS = 100
@@ -56,7 +54,7 @@ def write_run(study: Study, projection: Projection, folder: Path, title: str | N
     trials = [t for name, model in models.items() for t in _trials(study, name, model, splits, folds, task)]
     rows: dict[int, list[pd.DataFrame]] = defaultdict(list)
     details: dict[str, list[pd.DataFrame]] = defaultdict(list)
-    for outcome in carry_out(problem, trials, study.part(Workers)):
+    for outcome in carry_out(problem, trials, study):
         trial = outcome.trial
         rows[trial.seed].append(outcome.rows)
         if trial.seed == study.seed and trial.fold.number != INNER:
@@ -71,7 +69,7 @@ def write_run(study: Study, projection: Projection, folder: Path, title: str | N
     if rows:
         scores = _with_seed_spread(scores, [pd.concat(parts) for parts in rows.values()], task)
     if len(models) > 1:
-        units = {name: independent_units(problem, split[0]) for name, split in folds.items()}
+        units = {name: independent_units(problem.graph, split[0]) for name, split in folds.items()}
         tables["comparisons"] = comparisons(predictions, task, units)
     notes += _warnings(tables.get("summaries"))
 
@@ -109,11 +107,6 @@ def write_run(study: Study, projection: Projection, folder: Path, title: str | N
     run = Run(folder)
     run.add_tables(tables)
     return run
-
-
-def independent_units(problem: Problem, fold: Fold) -> pd.Series:
-    """By node, what counts as one draw in a paired comparison: its held-out group, else its site."""
-    return problem.graph.nodes["site"] if fold.groups is None else fold.groups
 
 
 def _task_note(problem: Problem) -> Note:
@@ -208,7 +201,7 @@ def _warnings(summaries: pd.DataFrame | None) -> list[Note]:
 
 
 def _groups(study: Study, projection: Projection) -> dict[str, Projection]:
-    if (column := grouping(study)) is None:
+    if (column := study.grouping) is None:
         return {}
     graph = projection.graph
     values = graph.column(column).dropna()
