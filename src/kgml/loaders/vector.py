@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import geopandas as gpd
+import pandas as pd
+import shapely
 
 from kgml.base.errors import DataError, UsageError
 from kgml.kg.geography import WGS84
@@ -39,6 +41,15 @@ def in_degrees(layer: gpd.GeoDataFrame, source: str, crs: str | None) -> gpd.Geo
             f"{source} has latitudes beyond 90 degrees. Its axes may be swapped: write longitude first."
         )
     return layer.to_crs(WGS84)
+
+
+def dissolved(shapes: gpd.GeoSeries) -> gpd.GeoSeries:
+    """One shape for each value of the index: the union of its rows."""
+    several = shapes.index.duplicated(keep=False)
+    if not several.any():
+        return shapes
+    united = shapes[several].make_valid().groupby(level=0).agg(shapely.union_all)
+    return gpd.GeoSeries(pd.concat([shapes[~several], gpd.GeoSeries(united, crs=shapes.crs)]))
 
 
 def read_layers(path: Path, reading: Reading) -> dict[str, gpd.GeoDataFrame]:

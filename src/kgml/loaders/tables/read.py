@@ -206,6 +206,26 @@ def _head(path: Path, encoding: str | None, _version: str) -> list[Sheet]:
     return [replace(sheet, cells=sheet.cells.iloc[:HEAD_ROWS], short={})]
 
 
+def frame_table(frame: pd.DataFrame, source: str) -> Table:
+    """A DataFrame without its shapes. An index that has a name, or text, is a column too."""
+    if any(frame.index.names) or not pd.api.types.is_numeric_dtype(frame.index):
+        names = [name or f"code {n}".removesuffix(" 0") for n, name in enumerate(frame.index.names)]
+        frame = pd.DataFrame(frame).reset_index(names=names, drop=not set(names).isdisjoint(frame.columns))
+    cells = {}
+    for label, values in frame.items():
+        name = " ".join(" ".join(map(_cell_text, label if isinstance(label, tuple) else [label])).split())
+        if name in cells:
+            raise DataError(f'{source} has two columns called "{name}". Rename one.')
+        if pd.api.types.is_numeric_dtype(values):
+            cells[name] = values.array.astype("uint8") if values.dtype == bool else values.array
+        elif values.dtype != "geometry":
+            text = (
+                values if values.dtype == "str" else values.astype(object).map(_cell_text, na_action="ignore")
+            )
+            cells[name] = text.astype("str").str.strip().replace("", None).array
+    return Table(source, pd.DataFrame(cells, index=pd.RangeIndex(1, len(frame) + 1)))
+
+
 def _is_workbook(path: Path) -> bool:
     return unpack.read_bytes(path, 4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -250,7 +270,7 @@ def _delimited(path: Path, text: str, whole: bool) -> Sheet:
             f"{path} is not a table that can be read: {str(error)[:200]}. Check its quotes."
         ) from None
     total, widest = parsed.num_rows + len(ragged), max([width, *map(len, ragged.values())])
-    _check_cells(path, total, widest)
+    check_cells(path, total, widest)
     columns = parsed.columns + [pa.nulls(parsed.num_rows, pa.large_string())] * (widest - width)
     if f'{separator} "' in text[: unpack.HEAD]:
         columns = [pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1") for column in columns]
@@ -284,7 +304,7 @@ def _parsed(data: bytes, separator: str, width: int, ragged: Callable[[Any], str
     )
 
 
-def _check_cells(path: Path, rows: int, columns: int) -> None:
+def check_cells(path: Path, rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise DataError(
             f"{path} has {rows:,} rows of {columns:,} columns. The limits are {MAX_COLUMNS:,} columns and "
@@ -325,5 +345,5 @@ def _opened(path: Path, _version: str) -> list[tuple[str, Any]]:
             f"{path} is not a workbook that can be read: {error}. Save it again as .xlsx."
         ) from None
     for _, sheet in sheets:
-        _check_cells(path, sheet.total_height, sheet.total_width)
+        check_cells(path, sheet.total_height, sheet.total_width)
     return sheets

@@ -1,0 +1,181 @@
+"""The loader of plain tables: CSV, workbooks, Parquet and DataFrames."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import shapely
+
+from kgml.base.errors import DataError, listed
+from kgml.base.progress import Note
+from kgml.kg.geography import Geography
+from kgml.kg.source import Holdings
+from kgml.loaders import unpack
+from kgml.loaders.merge import merge_holdings
+from kgml.loaders.reading import Reading
+from kgml.loaders.tables.areal import area_cube, melted, period_column
+from kgml.loaders.tables.columns import Column, chosen, columns_of, renamed
+from kgml.loaders.tables.located import located_cube
+from kgml.loaders.tables.places import area_column, qualified
+from kgml.loaders.tables.points import coordinate_columns, read_points
+from kgml.loaders.tables.read import Sheet, Table, check_cells, frame_table, head, read_sheets
+from kgml.loaders.vector import dissolved, in_degrees
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    """A GeoDataFrame if the file is GeoParquet."""
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(path)
+        check_cells(path, file.metadata.num_rows, file.metadata.num_columns)
+        unpack.check_size(
+            sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)), path
+        )
+        return gpd.read_parquet(path) if b"geo" in (file.metadata.metadata or {}) else file.read().to_pandas()
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise DataError(f"{path} is not Parquet that can be read: {error}") from None
+
+
+def _is_placed(sheet: Sheet, reading: Reading) -> bool:
+    """Whether a sheet has rows, and a column of areas or coordinates."""
+    if len(sheet.cells) < 2:
+        return False
+    header = sheet.guess_header() or 0
+    names = sheet.cells.loc[header].dropna().drop_duplicates()
+    cells = sheet.cells.loc[header + 1 :, names.index].iloc[:100].set_axis(names.tolist(), axis=1)
+    table = renamed(Table(sheet.source, cells, separator=sheet.separator), reading)
+    if coordinate_columns(table) or _wkt_column(table):
+        return True
+    return len(names) > 1 and area_column(columns_of(table), reading) is not None
+
+
+def claims(path: Path, reading: Reading) -> bool:
+    if unpack.suffix_of(path) == ".parquet":
+        return True
+    return any(_is_placed(sheet, reading) for sheet in head(path, reading.encoding))
+
+
+def load(paths: Sequence[Path], reading: Reading) -> Holdings:
+    return merge_holdings([_load_file(path, reading) for path in paths])
+
+
+def _load_file(path: Path, reading: Reading) -> Holdings:
+    stem = unpack.stem_of(path)
+    if unpack.suffix_of(path) == ".parquet":
+        return load_frame(read_parquet(path), reading, stem, str(path))
+    sheets = read_sheets(path, reading.encoding)
+    filled = [sheet for sheet in sheets if len(sheet.cells)]
+    placed = [sheet for sheet in filled if len(filled) > 1 and _is_placed(sheet, reading)]
+    placed = placed or [max(sheets, key=lambda sheet: sheet.cells.size)]
+    names = [stem] if len(placed) == 1 else [f"{stem}-{sheet.name}" for sheet in placed]
+    parts = [load_table(sheet.table(), reading, name) for sheet, name in zip(placed, names, strict=True)]
+    if passed := [f'"{sheet.name}"' for sheet in filled if sheet not in placed]:
+        parts.append(
+            Holdings(remarks=(Note("Passed over", f"sheets of {path} with no areas: {listed(passed)}"),))
+        )
+    return merge_holdings(parts)
+
+
+def load_frame(frame: pd.DataFrame, reading: Reading, name: str, source: str = "The DataFrame") -> Holdings:
+    shapes = None
+    if isinstance(frame, gpd.GeoDataFrame) and frame.active_geometry_name:
+        shapes = in_degrees(frame, source, reading.crs).geometry.to_numpy()
+    return load_table(frame_table(frame, source), reading, name, shapes)
+
+
+def _wkt_column(table: Table) -> str | None:
+    column = table.find("geometry", "wkt", "geom", "the_geom")
+    text = table.text(column).dropna() if column else []
+    return column if len(text) and text.str.match(r"(?i)(multi)?(point|polygon)").iloc[0] else None
+
+
+def _parsed_shapes(table: Table, column: str, reading: Reading) -> np.ndarray:
+    text = table.text(column)
+    shapes = shapely.from_wkt(text.to_numpy(dtype=object, na_value=None), on_invalid="ignore")
+    if (broken := text.notna() & shapely.is_missing(shapes)).any():
+        raise DataError(f'{table.where} {broken.idxmax()}: "{column}" is not valid WKT. Correct it.')
+    return in_degrees(gpd.GeoDataFrame(geometry=shapes), table.source, reading.crs).geometry.to_numpy()
+
+
+def _stands_for_points(
+    area: Column, columns: Sequence[Column], points: tuple[np.ndarray, ...], reading: Reading
+) -> bool:
+    """Whether the points are those of areas, each with one row a period, and not of sales within areas."""
+    period = period_column(columns, area, reading)
+    rows = pd.DataFrame({"area": area.codes.array, "at": points[0] + 1j * points[1]})
+    if area.codes.isna().any() or rows.dropna().drop_duplicates().area.duplicated().any():
+        return False
+    if period and (period.kind == "date" or 2 * len(rows) < area.size * period.size):
+        return False
+    return not rows.assign(at=period.codes.array if period else 0).duplicated().any()
+
+
+def _with_shapes(geography: Geography, area: Column, shapes: np.ndarray, level: str | None) -> Geography:
+    rows = gpd.GeoSeries(shapes, index=area.codes.astype("str").array).dropna()
+    if rows.index.has_duplicates:
+        rows = rows[~pd.DataFrame({"area": rows.index, "shape": rows.to_wkb().array}).duplicated().to_numpy()]
+    outlines = pd.DataFrame({"geometry": dissolved(rows), "level": level})
+    return Geography.union([geography, Geography.of(outlines)])
+
+
+def load_table(table: Table, reading: Reading, name: str, shapes: np.ndarray | None = None) -> Holdings:
+    """The cube of a table, whose rows may come with shapes in longitude and latitude."""
+    table = renamed(table, reading)
+    if table.cells.empty and (shapes is None or not len(shapes)):
+        raise DataError(f"{table.source} has no rows of data below its header. Export it again.")
+    spatial = [column for pair in coordinate_columns(table) for column in pair]
+    if shapes is None and (wkt := _wkt_column(table)):
+        shapes, spatial = _parsed_shapes(table, wkt, reading), [*spatial, wkt]
+    if shapes is None:
+        points = read_points(table, reading.crs)
+    else:
+        shapes = np.where(shapely.is_empty(shapes), None, shapes)
+        only_points = (shapely.get_type_id(shapes) <= 0).all()
+        points = (shapely.get_x(shapes), shapely.get_y(shapes)) if only_points else None
+    columns = columns_of(table, spatial)
+    area = area_column(columns, reading)
+    if points is not None:
+        if not (
+            area and (chosen(columns, reading.area) or _stands_for_points(area, columns, points, reading))
+        ):
+            return located_cube(table, columns, points, reading, name)
+        placed = ~np.isnan(points[0])
+        shapes = np.where(placed, shapely.points(*points), None)
+    elif shapes is not None and not chosen(columns, reading.area):
+        table, area = _shape_key(table, columns, area, shapes)
+    area = area or next(
+        (c for c in columns if c.name == table.cells.columns[0] and c.kind in ("text", "id")), None
+    )
+    area = area and qualified(area, columns)
+    if long := melted(area.table if area else table, columns, area):
+        holdings = area_cube(long, columns_of(long), area and Column(long, area.name), reading, name)
+    else:
+        holdings = area_cube(table, columns, area, reading, name)
+    if area and shapes is not None:
+        return replace(holdings, places=_with_shapes(holdings.places, area, shapes, None if points else name))
+    if not holdings.cubes and area is None:
+        raise DataError(
+            f"{table.source} has no column of numbers, areas or coordinates. Its columns: {listed(table.cells)}."
+        )
+    return holdings
+
+
+def _shape_key(
+    table: Table, columns: Sequence[Column], area: Column | None, shapes: np.ndarray
+) -> tuple[Table, Column]:
+    """The column that tells the shapes apart. Where none does, one is made from their positions."""
+    distinct = len(set(shapely.to_wkb(shapes).tolist()) - {None})
+    keys = [c for c in columns if c.kind in ("text", "id") and c.size >= distinct and c.codes.notna().all()]
+    if area and (area.size >= distinct or (not keys and 2 * area.size > distinct)):
+        return table, area
+    if keys:
+        return table, min(keys, key=lambda column: (column.size, column.kind != "text"))
+    inside = shapely.point_on_surface(shapes)
+    at = [f"{x:.6f},{y:.6f}" for x, y in zip(shapely.get_x(inside), shapely.get_y(inside), strict=True)]
+    table = replace(table, cells=table.cells.assign(shape=pd.array(at, dtype="str")))
+    return table, Column(table, "shape")

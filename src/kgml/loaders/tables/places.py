@@ -1,0 +1,98 @@
+"""Which column of a table is the area, and what the other columns say about each area."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from kgml.kg.geography import Geography
+from kgml.kg.terms import is_iri, local_name
+from kgml.loaders import roles
+from kgml.loaders.reading import Reading
+from kgml.loaders.tables.columns import Column, chosen
+
+_BARE = re.compile(r"code|name|label|iso( ?a)?( \d)?( code)?|iri|uri|(feature|adm) ?(code|name|cd|nm)( \d)?")
+_NAME = re.compile(r".*(name|nm|label|명)( \w\w)?")
+_LEVEL = re.compile(r"((geo|geography|area|feature|admin) ?)?(level|type)|geography")
+_SIZE = re.compile(r"(.* )?(area|land|lot|place|pop\w*|count|total|rate|dist|distance|per|share|pct)( .*)?")
+
+
+def is_spatial(column: Column) -> bool:
+    """A number is an area's code only if its name allows no other reading: "area" is often a size."""
+    if column.kind == "date" or (column.kind == "number" and (column.named(_SIZE) or not column.whole)):
+        return False
+    return roles.area_dimension({column.name: column.codes.cat.categories[:2000].tolist()}) is not None
+
+
+def _codelike(column: Column) -> tuple[bool, bool]:
+    text = column.codes.cat.categories
+    return not column.named(_NAME) and not text.str.contains(" ").any(), bool(text.str.contains(r"\d").all())
+
+
+def area_column(columns: Sequence[Column], reading: Reading) -> Column | None:
+    """The column that --area names, else the finest of those that look like areas, and a code before a name."""
+    if given := chosen(columns, reading.area):
+        return given
+    spatial = [column for column in columns if is_spatial(column)]
+    # "rural_population" counts people, so a number serves only where no text does.
+    spatial = [column for column in spatial if column.kind != "number"] or spatial
+    bare = [c for c in columns if c.named(_BARE) and (c.kind != "number" or c.whole)]
+    found = spatial + [column for column in bare if all(map(column.determines, spatial))]
+    return max(found, key=lambda column: (column.size, _codelike(column)), default=None)
+
+
+def qualified(area: Column, columns: Sequence[Column]) -> Column:
+    """Names that repeat from one state to the next get the state's: "Washington, Iowa"."""
+    for other in columns if area.kind == "text" and not _codelike(area)[1] else ():
+        if other.size < area.size and is_spatial(other) and not area.determines(other):
+            both = area.codes.astype("str") + ", " + other.codes.astype("str")
+            if both.nunique() <= 0.7 * area.size * other.size:
+                cells = area.table.cells.assign(**{area.name: both})
+                return Column(replace(area.table, cells=cells), area.name)
+    return area
+
+
+def _by_area(area: Column, column: Column) -> pd.Series:
+    return column.codes.groupby(area.codes, observed=True).first().astype("str").rename(index=str)
+
+
+def _name_for(code: Column, columns: Sequence[Column]) -> Column | None:
+    """The text that goes with each code and nearly tells them apart."""
+    fits = [
+        c
+        for c in columns
+        if c is not code and c.kind == "text" and 2 * c.size > code.size and code.determines(c)
+    ]
+    fits = [c for c in fits if c.named(_NAME) or (c.size == code.size > 2 and not _codelike(c)[1])]
+    return max(fits, key=lambda c: (c.size, c.named(_NAME), -abs(c.size - code.size)), default=None)
+
+
+def _places(area: Column, name: Column | None, level: pd.Series | str | None) -> pd.DataFrame:
+    index = area.codes.cat.categories
+    codes = index.map(local_name) if len(index) and is_iri(index[0]) else index
+    names = _by_area(area, name) if name else None if _codelike(area)[1] else index
+    return pd.DataFrame({"code": codes, "name": names, "level": level}, index=index)
+
+
+def describe_areas(area: Column, others: Sequence[Column]) -> tuple[Geography, list[Column]]:
+    """The areas with their names, levels and parents, and the columns that gave those."""
+    fixed = [c for c in others if (c.kind in ("text", "id") or is_spatial(c)) and area.determines(c)]
+    level = next((c for c in fixed if c.named(_LEVEL) and not c.named("type") and c.kind == "text"), None)
+    name = _name_for(area, [column for column in fixed if column is not level])
+    places, links = [_places(area, name, level and _by_area(area, level))], []
+    used = [column for column in (level, name) if column]
+    coarser = [
+        c for c in fixed if c not in used and 1 < c.size < area.size and c.kind != "number" and is_spatial(c)
+    ]
+    for parent in sorted(coarser, key=_codelike, reverse=True):
+        if parent in used:
+            continue
+        name = _name_for(parent, [c for c in fixed if c not in used and c.size <= parent.size])
+        used += [column for column in (parent, name) if column]
+        above, pairs = _places(parent, name, parent.name), _by_area(area, parent).dropna()
+        if any(above.index.isin(known.index).any() for known in places):
+            above.index, pairs = f"{parent.name} " + above.index, f"{parent.name} " + pairs
+        places.append(above)
+        links.append(pd.DataFrame({"place": pairs.index, "parent": pairs.array}))
+    return Geography.of(pd.concat(places), pd.concat(links) if links else None), used
