@@ -1,0 +1,1 @@
+"""Korean sources: MOLIT's apartment sales, their addresses, and the national grid."""
