@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -26,11 +27,31 @@ class Computation:
     outputs: tuple[str, ...]
     spread: float
     """The target's standard deviation."""
+    finished: bool
+    """Whether the network reads each node's own inputs, apart from its vertex's."""
     device: str
 
     @property
     def classifying(self) -> bool:
         return self.outputs != (VALUE,)
+
+    @cached_property
+    def features(self) -> pd.Index:
+        return pd.Index(self.layout.features, dtype="str").unique()
+
+    @cached_property
+    def membership(self) -> Tensor:
+        """Features by columns: 1 where the column comes from the feature."""
+        return self.tensor(np.eye(len(self.features))[:, self.features.get_indexer(self.layout.features)])
+
+    @cached_property
+    def average(self) -> Tensor:
+        return self.tensor(self.layout.average)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(
+            array.astype(np.float32) if array.dtype == float else array, device=self.device
+        )
 
     def positions(self, nodes: pd.Index) -> np.ndarray:
         positions = self.index.get_indexer(nodes)
@@ -54,22 +75,23 @@ class Computation:
 
     def compared(self, positions: np.ndarray) -> Iterator[tuple[Batch, Tensor, bool]]:
         """Batches of crops, their outputs, and whether those are the whole graph's."""
-        whole, done = self.raw(positions), 0
+        whole = self.raw(np.arange(len(self.index)))
         for batch in self.layout.apart(positions, self.device):
             with torch.no_grad():
                 raw = self.network(batch)
-            yield batch, raw, torch.allclose(raw, whole[done : done + len(raw)], rtol=1e-4, atol=1e-4)
-            done += len(raw)
+            yield batch, raw, torch.allclose(raw, whole[self.tensor(batch.nodes)], rtol=1e-4, atol=1e-4)
 
-    def crops(self, nodes: pd.Index) -> Iterator[tuple[Batch, Tensor]]:
-        """Each node on its own copy of all that reaches it, in batches, with their outputs."""
+    def crops(self, nodes: pd.Index) -> Iterator[tuple[slice, Batch, Tensor]]:
+        """Each node on its own copy of all that reaches it: a run of `nodes`, its batch and its outputs."""
+        done = 0
         for batch, raw, same in self.compared(self.positions(nodes)):
             if not same:
                 raise UsageError(
                     "This network predicts otherwise from a node's neighbourhood than from the whole graph, "
                     "so no neighbourhood explains it. Use --method permutation or --method surrogate."
                 )
-            yield batch, raw
+            yield slice(done, done + len(raw)), batch, raw
+            done += len(raw)
 
 
 @runtime_checkable

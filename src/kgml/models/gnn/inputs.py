@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -91,6 +92,11 @@ class Layout:
     """For each column of `vertices`."""
     level: np.ndarray
     """For each node, what an output of zero stands for in a regression."""
+
+    @cached_property
+    def share(self) -> np.ndarray:
+        """For each node, its weight in its vertex's mean."""
+        return 1 / np.bincount(self.vertex)[self.vertex]
 
     def whole(self, nodes: np.ndarray, device: str) -> Batch:
         """Every vertex and edge."""

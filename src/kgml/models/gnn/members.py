@@ -13,7 +13,6 @@ from torch import nn
 
 from kgml.base.settings import several
 from kgml.kg.graph import GeoGraph, Topology
-from kgml.models.base import Labels
 from kgml.models.gnn.inputs import Batch, sampled
 from kgml.models.gnn.layers import Attention, Chebyshev, Convolution, Dense, Sage, Stack
 from kgml.models.gnn.links import Links
@@ -102,11 +101,9 @@ class GraphSAGE(NetworkModel):
     def body(self, inputs: int, outputs: int, random: np.random.Generator) -> nn.Module:
         return _stack(self, Sage, inputs, outputs, random)
 
-    def batches(
-        self, fitted: Any, graph: GeoGraph, labels: Labels, device: str, random: np.random.Generator
-    ) -> Iterator[Batch]:
-        batches = super().batches(fitted, graph, labels, device, random)
-        return (sampled(batch, self.samples, random) for batch in batches)
+    def batches(self, batch: Batch, random: np.random.Generator) -> Iterator[Batch]:
+        while True:
+            yield sampled(batch, self.samples, random)
 
 
 class GAT(NetworkModel):

@@ -82,7 +82,7 @@ class FittedNetwork:
         network = self.network(layout, np.random.default_rng(0))
         network.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
         network.to(device).eval().requires_grad_(False)
-        return Computation(network, layout, graph.index, self.outputs, self.spread, device)
+        return Computation(network, layout, graph.index, self.outputs, self.spread, self.finished, device)
 
     def predict(self, graph: GeoGraph, nodes: pd.Index) -> pd.DataFrame:
         computation = self.computation(graph)
@@ -111,6 +111,7 @@ class NetworkModel(Schedule):
     """A subclass gives `body`, and `links` if its layers want other weights than the graph's."""
 
     fitted: ClassVar[type] = FittedNetwork
+    reads_labels: ClassVar[bool] = False
     search: ClassVar[Mapping[str, tuple[Any, ...]]] = {
         "units": (32, 64),
         "dropout": (0.0, 0.2, 0.4),
@@ -159,7 +160,7 @@ class NetworkModel(Schedule):
     def refusal(self, graph: GeoGraph, *, classifying: bool) -> str | None:
         if self.monitor == "accuracy" and not classifying:
             return "can monitor accuracy only when classifying"
-        return "needs features" if graph.features.columns.empty else None
+        return "needs features" if graph.features.columns.empty and not self.reads_labels else None
 
     def untrained(self, graph: GeoGraph, labels: Labels, **more: Any) -> FittedNetwork:
         """The fitted form with its scaling, but no weights yet."""
@@ -169,24 +170,16 @@ class NetworkModel(Schedule):
         parts = (scaler, labels.outputs, centre, spread, finished, self.rounds, {}, pd.DataFrame())
         return self.fitted(self, *parts, **more)
 
-    def batches(
-        self, fitted: Any, graph: GeoGraph, labels: Labels, device: str, random: np.random.Generator
-    ) -> Iterator[Batch]:
+    def batches(self, batch: Batch, random: np.random.Generator) -> Iterator[Batch]:
         """The training nodes' batch for each epoch."""
-        return itertools.repeat(
-            fitted.layout(graph).together(graph.index.get_indexer(labels.train.index), device)
-        )
-
-    def judged(self, fitted: Any, graph: GeoGraph, labels: Labels) -> Layout:
-        """The layout on which validation nodes are scored."""
-        return fitted.layout(graph)
+        return itertools.repeat(batch)
 
     def fit(self, graph: GeoGraph, labels: Labels, context: Context) -> FittedNetwork:
         random = np.random.default_rng(context.seed)
         if self.patience and labels.validation.empty:
             labels = _with_validation(labels, random)
         fitted = self.untrained(graph, labels)
-        layout = self.judged(fitted, graph, labels)
+        layout = fitted.layout(graph)
 
         def targets(part: pd.Series) -> Tensor:
             if labels.classes:
@@ -196,9 +189,11 @@ class NetworkModel(Schedule):
 
         with running(context):
             seen = graph.subgraph(labels.train.index) if self.inductive else graph
+            taught = fitted.layout(seen) if self.inductive else layout
+            batch = taught.together(seen.index.get_indexer(labels.train.index), context.device)
             held = graph.index.get_indexer(labels.validation.index)
             lessons = Lessons(
-                self.batches(fitted, seen, labels, context.device, random),
+                self.batches(batch, random),
                 targets(labels.train),
                 layout.together(held, context.device) if len(held) else None,
                 targets(labels.validation),
@@ -211,12 +206,7 @@ class NetworkModel(Schedule):
 
 def _with_validation(labels: Labels, random: np.random.Generator) -> Labels:
     """Set a tenth of the training nodes aside, in whole groups, as early stopping needs some."""
-    held = dealt(labels, 10, random).loc[labels.train.index] == 9
-    return replace(labels, train=labels.train[~held], validation=labels.train[held])
-
-
-def dealt(labels: Labels, parts: int, random: np.random.Generator) -> pd.Series:
-    """For each labelled node, one of `parts` at random. A group stays whole."""
-    nodes = labels.known.index
+    nodes = labels.train.index
     group, groups = pd.factorize(nodes if labels.groups is None else labels.groups.loc[nodes])
-    return pd.Series(random.permutation(len(groups))[group] % parts, nodes)
+    held = random.permutation(len(groups))[group] % 10 == 9
+    return replace(labels, train=labels.train[~held], validation=labels.train[held])
