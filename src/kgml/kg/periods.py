@@ -173,7 +173,7 @@ def _looks_financial(code: str) -> bool:
 
 
 def parse_periods(codes: Iterable[str], labels: Mapping[str, str] | None = None) -> dict[str, Period]:
-    """The codes of one dimension that are periods, earliest first. Read together, 2010-11, 2011-12 are years."""
+    """The codes that are periods, earliest first. Read together, 2010-11 and 2011-12 are years."""
     codes, labels = list(codes), labels or {}
     if len(codes) > 1 and all(map(_looks_financial, codes)):
         found = {code: _spelled(local_name(code).replace("-", "/")) for code in codes}
@@ -181,6 +181,22 @@ def parse_periods(codes: Iterable[str], labels: Mapping[str, str] | None = None)
         found = {code: parse_period(code, labels.get(code)) for code in codes}
     known = {code: period for code, period in found.items() if period}
     return dict(sorted(known.items(), key=lambda item: (item[1].end, item[1].start, item[0])))
+
+
+def following(period: Period) -> Period | None:
+    """The next period of the same kind. Spans of several years move on by one year."""
+    if re.fullmatch(r"\d{4}-(\d\d-\d\d|W\d\d)", period.text):
+        weekly = "W" in period.text
+        day = date.fromisoformat(period.text) + timedelta(7 if weekly else 1)
+        return _week(*map(str, day.isocalendar()[:2])) if weekly else _days(day, 1)
+    start = period.start * 12 + min(period.months, 12)
+    year, month = divmod(round(start), 12)
+    if year < 1000 or abs(start - round(start)) > 1e-6:
+        return None
+    if quarter := re.fullmatch(r"\d{4}-\d{4}-([HQ])\d", period.text):
+        number = (month - _APRIL + 1) % 12 // int(period.months) + 1
+        return _part(str(year - (month < _APRIL - 1)), quarter[1].lower(), str(number), _APRIL)
+    return _interval(f"{year}-{month + 1:02}-01", None, str(period.months), None, None)
 
 
 def choose_periods(given: str, codes: Iterable[str], labels: Mapping[str, str]) -> list[str]:

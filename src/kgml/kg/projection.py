@@ -57,3 +57,5 @@ class Projection:
     origins: tuple[Origin, ...] = ()
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """Long lists behind the account, such as "left_out" (feature, reason)."""
+    past_only: bool = False
+    """Whether features were kept from periods after their node's."""

@@ -1,0 +1,138 @@
+"""Levels of areas: which are alike, which are totals, and what contains what."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from kgml.kg.geography import Geography
+from kgml.kg.projector import words
+from kgml.kg.terms import is_iri, local_name
+
+TOTALS = "totals"
+_PLAIN = "areas"
+_DEEPEST = 12
+
+
+def _texts(values: object, index: pd.Index) -> pd.Series:
+    return pd.Series(values, index, dtype="str")
+
+
+def names_of(ids: pd.Index, geography: Geography, labels: Mapping[str, str]) -> pd.DataFrame:
+    """A code and a name for every id: the geography's, else the cube's label, else the last segment."""
+    known = pd.DataFrame(geography.places[["code", "name"]]).reindex(ids)
+    bare, unnamed = ids[known["code"].isna()], ids[known["name"].isna()]
+    code = known["code"].fillna(_texts([local_name(term) for term in bare], bare))
+    name = known["name"].fillna(_texts([labels.get(term) for term in unnamed], unnamed)).fillna(code)
+    return pd.DataFrame({"code": code, "name": name})
+
+
+def _family(term: str, code: str) -> str:
+    """What a code's form says of its kind, where no level is declared."""
+    if re.fullmatch(r"[A-Za-z]\d{8}", code):  # The UK's codes begin with their kind.
+        return code[:3]
+    folder = re.split(r"[/#:]", term.rstrip("/#"))[-2] if is_iri(term) else ""
+    return folder if re.fullmatch(r"[^\W\d][^.]*[a-z]{3}[^.]*", folder) else _PLAIN
+
+
+def _prefix_parents(codes: pd.Series) -> pd.DataFrame:
+    """Pairs from codes that nest, as DE1 and DE11 do. Serial numbers only seem to."""
+    codes = codes[~codes.duplicated() & ~codes.str.contains(" ")]
+    lengths = codes.str.len()
+    sizes, pairs = sorted(lengths.unique()), [pd.DataFrame({"place": [], "parent": []}, dtype="str")]
+    if not 1 < len(sizes) < _DEEPEST or codes.str.contains(r"\d").mean() < 0.5:
+        return pairs[0]
+    present = set(codes)
+    stems = [code[:-2] for code in codes[codes.str.endswith("10")]]
+    serial = any(sum(f"{stem}{n}" in present for n in (7, 8, 9, 11, 12)) >= 4 for stem in stems)
+    for size in sizes[:-1]:
+        upper, lower = codes[lengths == size], codes[lengths >= size + (3 if serial else 1)]
+        at = pd.Index(upper).get_indexer(lower.str[:size])
+        if len(lower) and (at >= 0).mean() >= 0.75 and len(np.unique(at[at >= 0])) >= 0.5 * len(upper):
+            pairs.append(pd.DataFrame({"place": lower.index[at >= 0], "parent": upper.index[at[at >= 0]]}))
+    return pd.concat(pairs, ignore_index=True)
+
+
+def classify(
+    ids: pd.Index, geography: Geography, labels: Mapping[str, str]
+) -> tuple[pd.Series, pd.DataFrame]:
+    """The level of each area, and the pairs (place, parent) that are declared or that the codes imply."""
+    named = names_of(ids, geography, labels)
+    level = geography.places["level"].reindex(ids)
+    bare = named["code"][level.isna()]
+    level = level.fillna(_texts([_family(term, code) for term, code in bare.items()], bare.index))
+    implied = [_prefix_parents(codes) for _, codes in named["code"].groupby(level)]
+    parents = pd.concat([geography.parents, *implied], ignore_index=True)
+    parents = parents[parents["place"] != parents["parent"]].drop_duplicates()
+
+    alike = parents[level.reindex(parents["place"]).to_numpy() == level.reindex(parents["parent"]).to_numpy()]
+    kind, above = level.copy(), ids
+    for height in range(1, _DEEPEST):
+        above = pd.Index(alike["parent"][alike["place"].isin(above)].unique())
+        kind[above] = level[above] + f"-up-{height}"
+    for _, codes in named["code"][bare.index].groupby(kind):
+        # Among codes of countries, EU27 and OECD are sums.
+        for form in (r"[A-Za-z]{2}", r"[A-Za-z]{3}"):
+            if len(codes) >= 10 and (fits := codes.str.fullmatch(form)).mean() >= 0.75:
+                kind[codes.index[~fits & codes.str.fullmatch(r"[A-Z][A-Z0-9_]+")]] = TOTALS
+    short = named[named["name"].str.len() < 40]
+    kind[short.index[[words.is_total_area(name) for name in short["name"]]]] = TOTALS
+    return kind, parents
+
+
+def summed(values: pd.Series) -> pd.Index:
+    """The area whose value is the sum of all the others', if there is one."""
+    known = values.dropna()
+    if known.dtype.kind != "f" or (known > 0).sum() < 5 or known.min() < 0:
+        return known.index[:0]
+    return known.index[np.isclose(known, known.sum() / 2, rtol=2e-4, atol=0)]
+
+
+def sizes(shapes: pd.Series) -> np.ndarray:
+    """In square degrees, which serve to compare shapes that overlap."""
+    return shapely.area(shapes.to_numpy())
+
+
+def containing(inner: pd.Series, outer: pd.Series) -> pd.DataFrame:
+    """Pairs (place, parent) of ids where a point of the inner shape is in the outer one."""
+    outer = outer[shapely.get_dimensions(outer.to_numpy()) == 2]
+    points = shapely.point_on_surface(inner.to_numpy()) if len(outer) else np.array([], dtype=object)
+    at, within = shapely.STRtree(points).query(outer.to_numpy(), predicate="intersects")[::-1]
+    pairs = pd.DataFrame({"place": inner.index[at], "parent": outer.index[within]})
+    return pairs[pairs["place"] != pairs["parent"]]
+
+
+def ancestors(ids: pd.Index, parents: pd.DataFrame) -> pd.DataFrame:
+    """Pairs (place, parent) for these areas, with the parents' parents and so on."""
+    found = newest = parents[parents["place"].isin(ids)]
+    for _ in range(_DEEPEST):
+        up = newest.merge(parents.set_axis(["parent", "above"], axis=1))[["place", "above"]]
+        both = pd.concat([found, up.set_axis(["place", "parent"], axis=1)]).drop_duplicates()
+        found, newest = both, both.iloc[len(found) :]
+        if newest.empty:
+            break
+    return found[found["place"] != found["parent"]]
+
+
+def tiers(ids: pd.Index, pairs: pd.DataFrame, level: pd.Series) -> pd.DataFrame:
+    """A column for each level of the pairs' parents, finest first, with each area's parent there."""
+    pairs = pairs.assign(
+        level=level.reindex(pairs["parent"]).to_numpy(),
+        size=pairs.groupby("parent")["place"].transform("size").to_numpy(),
+    )
+    pairs = pairs.sort_values(["size", "parent"], kind="stable")
+    # Parents that nothing tells apart are ranked by how many areas they hold.
+    rank = pairs.groupby(["place", "level"]).cumcount().to_numpy()
+    columns = {}
+    for (name, nth), rows in pairs.groupby([pairs["level"].to_numpy(), rank]):
+        if nth == 0 or len(rows) >= len(ids) / 2:
+            name = "parents" if name == _PLAIN else name
+            columns[f"{name}-{nth + 1}" if nth else name] = rows.set_index("place")["parent"].reindex(ids)
+    return finest_first(pd.DataFrame(columns, ids, dtype="str"))
+
+
+def finest_first(parents: pd.DataFrame) -> pd.DataFrame:
+    size = parents.count() / parents.nunique().clip(lower=1)
+    return parents[sorted(parents, key=lambda name: (size[name], name))]
