@@ -1,10 +1,13 @@
-"""Files and folders to `Holdings`: each file goes to the first loader that claims it, through the cache."""
+"""Files, folders and objects to `Holdings`. Each file goes to the first loader that claims it, through the cache."""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from kgml.base.errors import DataError, UsageError, listed, unknown
 from kgml.base.progress import Note, step
@@ -67,10 +70,7 @@ def _offered(path: Path) -> list[str]:
 
 def _claim(path: Path, reading: Reading) -> Claim:
     for name in _offered(path):
-        try:  # TEMPORARY
-            loader = LOADERS[name].load()
-        except (ImportError, AttributeError):
-            continue
+        loader = LOADERS[name].load()
         if loader.claims(path, reading):
             more = loader.sidecars(path, reading) if hasattr(loader, "sidecars") else ()
             return Claim(name, tuple(str(other.resolve()) for other in more if other.is_file()))
@@ -152,3 +152,19 @@ def load_files(names: Sequence[str | Path], reading: Reading) -> Holdings:
         passed = f"{listed(path.name for path in groups[None])}: not a kind of file that kgml recognises"
         parts.append(Holdings(remarks=(Note("Passed over", passed),)))
     return merge_holdings(parts)
+
+
+def load_object(item: Any, reading: Reading, name: str) -> Holdings:
+    """A DataFrame, which becomes the cube `name`, an rdflib Graph or a pyoxigraph Store."""
+    if isinstance(item, pd.DataFrame):
+        from kgml.loaders.tables.files import load_frame
+
+        return load_frame(item, reading, name)
+    if any(kind.__module__.startswith(("rdflib", "pyoxigraph")) for kind in type(item).__mro__):
+        from kgml.loaders.rdf import files
+
+        return files.load_object(item, reading)
+    raise UsageError(
+        f"A {type(item).__name__} is not a source. Give a path, a URL, a pandas DataFrame, an rdflib Graph, "
+        "a pyoxigraph Store or a SPARQLWrapper."
+    )

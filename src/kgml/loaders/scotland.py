@@ -43,6 +43,7 @@ _LEVELS = {
     "S08": "health-board-areas",
     "S12": "council-areas",
     "S13": "electoral-wards",
+    "S16": "scottish-parliamentary-constituencies",
     "S92": "countries",
 }
 

@@ -4,17 +4,15 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os.path import isdir, isfile
+from os.path import isdir, isfile  # Unlike Path's, these take a label too long to be a file's name.
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from kgml.base.errors import DataError, UsageError, listed
-from kgml.kg.source import Holdings, Source
+from kgml.kg.source import Source
 from kgml.kg.terms import is_iri, local_name, resolve
 from kgml.loaders import roles
-from kgml.loaders.files import existing, load_files, origin
+from kgml.loaders.files import existing, load_files, load_object, origin
 from kgml.loaders.joined import Joined
 from kgml.loaders.merge import merge_holdings
 from kgml.loaders.reading import Reading
@@ -58,7 +56,7 @@ def _is_file(name: str) -> bool:
     """Whether --cube names a file, perhaps a mistyped one, and not a cube."""
     if is_iri(name):
         return False
-    return any(suffix_of(Path(name)) in LOADERS[loader].traits for loader in LOADERS) or isfile(name)
+    return any(suffix_of(Path(name)) in LOADERS[loader].traits for loader in LOADERS) or isfile(name)  # noqa: PTH113
 
 
 def _local(item: Any) -> Any:
@@ -73,7 +71,7 @@ def _local(item: Any) -> Any:
 def _is_remote(item: Any) -> bool:
     if not isinstance(item, str):
         return hasattr(item, "endpoint") and hasattr(item, "setQuery")
-    if _URL.match(item) or _is_file(item) or isdir(item):
+    if _URL.match(item) or _is_file(item) or isdir(item):  # noqa: PTH112
         return bool(_URL.match(item))
     from kgml.loaders import portals
 
@@ -90,26 +88,10 @@ def _open_remote(item: Any, reading: Reading) -> Source:
     return open_endpoint(item, reading)
 
 
-def load_object(item: Any, reading: Reading, name: str) -> Holdings:
-    """A DataFrame, which becomes the cube `name`, an rdflib Graph or a pyoxigraph Store."""
-    if isinstance(item, pd.DataFrame):
-        from kgml.loaders.tables.files import load_frame
-
-        return load_frame(item, reading, name)
-    if any(kind.__module__.startswith(("rdflib", "pyoxigraph")) for kind in type(item).__mro__):
-        from kgml.loaders.rdf import files
-
-        return files.load_object(item, reading)
-    raise UsageError(
-        f"A {type(item).__name__} is not a source. Give a path, a URL, a pandas DataFrame, an rdflib Graph, "
-        "a pyoxigraph Store or a SPARQLWrapper."
-    )
-
-
 def open_sources(reading: Reading) -> Opened:
     """Open --source and --cube as one source, with --boundaries and --near applied."""
     wanted, items = _local(reading.cube), [_local(item) for item in reading.source]
-    folder = isinstance(wanted, str) and not items and isdir(wanted)
+    folder = isinstance(wanted, str) and not items and isdir(wanted)  # noqa: PTH112
     itself = wanted is not None and (not isinstance(wanted, str) or _is_file(wanted) or folder)
     items = [wanted, *(item for item in items if item is not wanted)] if itself else items
     remote = [_open_remote(item, reading) for item in items if _is_remote(item)]

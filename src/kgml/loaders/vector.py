@@ -10,37 +10,15 @@ import geopandas as gpd
 import pandas as pd
 import shapely
 
-from kgml.base.errors import DataError, UsageError
-from kgml.kg.geography import WGS84
+from kgml.base.errors import DataError
 from kgml.kg.source import Holdings
 from kgml.loaders import unpack
 from kgml.loaders.merge import merge_holdings
 from kgml.loaders.reading import Reading
-from kgml.loaders.tables.points import parse_crs
+from kgml.loaders.tables.points import in_degrees
 
 # These formats are lists of other files or services, which GDAL would fetch.
 _POINTERS = (b"<ogrvrt", b"<ogrwfs", b"wfs_capabilities", b"gdal_streamed_alg")
-
-
-def in_degrees(layer: gpd.GeoDataFrame, source: str, crs: str | None) -> gpd.GeoDataFrame:
-    """The layer in longitude and latitude. `crs` serves where it states no system that can be right."""
-    west, south, east, north = layer.total_bounds if len(layer) else (0, 0, 0, 0)
-    large = max(abs(west), abs(east)) > 360 or max(abs(south), abs(north)) > 360
-    # GeoJSON is taken to be in degrees, whatever was written into it.
-    if layer.crs is None or (layer.crs.is_geographic and large):
-        system = parse_crs(crs) if crs else None
-        if large and (system is None or system.is_geographic):
-            raise UsageError(
-                f"{source} has projected coordinates, such as {west:.0f}, {south:.0f}, and does not say in which "
-                "system. Give it with --crs, as in --crs EPSG:27700."
-            )
-        fits = system is not None and (large or system.is_geographic)
-        layer = layer.set_crs(system if fits else WGS84, allow_override=True)
-    if layer.crs.is_geographic and max(abs(south), abs(north)) > 90.001:
-        raise DataError(
-            f"{source} has latitudes beyond 90 degrees. Its axes may be swapped: write longitude first."
-        )
-    return layer.to_crs(WGS84)
 
 
 def dissolved(shapes: gpd.GeoSeries) -> gpd.GeoSeries:

@@ -161,10 +161,10 @@ def area_cube(
     rest = [c for c in rest if c.kind != "text" or (c.size > 1 and not any(d.determines(c) for d in further))]
     measures, notes = measures_of(table, rest)
     measures = {value.name: numbers_or_advice(value), **measures} if value else measures
-    if area:
-        notes.append(Note("Area", f'the column "{area.name}" of {table.source}', "--area"))
     if not any(values.dtype == "float64" for values in measures.values()) and not (measures and area):
         return Holdings(places=places, remarks=(*table.notes, *notes))
+    if area:
+        notes.append(Note("Area", f'the column "{area.name}" of {table.source}', "--area"))
     structure = Structure(
         cube_iri(name),
         tuple(keys),

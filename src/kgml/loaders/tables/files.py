@@ -20,10 +20,10 @@ from kgml.loaders.reading import Reading
 from kgml.loaders.tables.areal import area_cube, melted, period_column
 from kgml.loaders.tables.columns import Column, chosen, columns_of, renamed
 from kgml.loaders.tables.located import located_cube
-from kgml.loaders.tables.places import area_column, qualified
-from kgml.loaders.tables.points import coordinate_columns, read_points
+from kgml.loaders.tables.places import area_column, qualified, shape_key
+from kgml.loaders.tables.points import coordinate_columns, in_degrees, read_shapes, wkt_column
 from kgml.loaders.tables.read import Sheet, Table, check_cells, frame_table, head, read_sheets
-from kgml.loaders.vector import dissolved, in_degrees
+from kgml.loaders.vector import dissolved
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
@@ -49,7 +49,7 @@ def _is_placed(sheet: Sheet, reading: Reading) -> bool:
     names = sheet.cells.loc[header].dropna().drop_duplicates()
     cells = sheet.cells.loc[header + 1 :, names.index].iloc[:100].set_axis(names.tolist(), axis=1)
     table = renamed(Table(sheet.source, cells, separator=sheet.separator), reading)
-    if coordinate_columns(table) or _wkt_column(table):
+    if coordinate_columns(table) or wkt_column(table):
         return True
     return len(names) > 1 and area_column(columns_of(table), reading) is not None
 
@@ -88,20 +88,6 @@ def load_frame(frame: pd.DataFrame, reading: Reading, name: str, source: str = "
     return load_table(frame_table(frame, source), reading, name, shapes)
 
 
-def _wkt_column(table: Table) -> str | None:
-    column = table.find("geometry", "wkt", "geom", "the_geom")
-    text = table.text(column).dropna() if column else []
-    return column if len(text) and text.str.match(r"(?i)(multi)?(point|polygon)").iloc[0] else None
-
-
-def _parsed_shapes(table: Table, column: str, reading: Reading) -> np.ndarray:
-    text = table.text(column)
-    shapes = shapely.from_wkt(text.to_numpy(dtype=object, na_value=None), on_invalid="ignore")
-    if (broken := text.notna() & shapely.is_missing(shapes)).any():
-        raise DataError(f'{table.where} {broken.idxmax()}: "{column}" is not valid WKT. Correct it.')
-    return in_degrees(gpd.GeoDataFrame(geometry=shapes), table.source, reading.crs).geometry.to_numpy()
-
-
 def _stands_for_points(
     area: Column, columns: Sequence[Column], points: tuple[np.ndarray, ...], reading: Reading
 ) -> bool:
@@ -128,15 +114,14 @@ def load_table(table: Table, reading: Reading, name: str, shapes: np.ndarray | N
     table = renamed(table, reading)
     if table.cells.empty and (shapes is None or not len(shapes)):
         raise DataError(f"{table.source} has no rows of data below its header. Export it again.")
-    spatial = [column for pair in coordinate_columns(table) for column in pair]
-    if shapes is None and (wkt := _wkt_column(table)):
-        shapes, spatial = _parsed_shapes(table, wkt, reading), [*spatial, wkt]
-    if shapes is None:
-        points = read_points(table, reading.crs)
-    else:
-        shapes = np.where(shapely.is_empty(shapes), None, shapes)
-        only_points = (shapely.get_type_id(shapes) <= 0).all()
-        points = (shapely.get_x(shapes), shapely.get_y(shapes)) if only_points else None
+    shapes = (
+        read_shapes(table, reading.crs)
+        if shapes is None
+        else np.where(shapely.is_empty(shapes), None, shapes)
+    )
+    spatial = [*(column for pair in coordinate_columns(table) for column in pair), wkt_column(table) or ""]
+    at_points = shapes is not None and (shapely.get_type_id(shapes) <= 0).all()
+    points = (shapely.get_x(shapes), shapely.get_y(shapes)) if at_points else None
     columns = columns_of(table, spatial)
     area = area_column(columns, reading)
     if points is not None:
@@ -144,10 +129,8 @@ def load_table(table: Table, reading: Reading, name: str, shapes: np.ndarray | N
             area and (chosen(columns, reading.area) or _stands_for_points(area, columns, points, reading))
         ):
             return located_cube(table, columns, points, reading, name)
-        placed = ~np.isnan(points[0])
-        shapes = np.where(placed, shapely.points(*points), None)
     elif shapes is not None and not chosen(columns, reading.area):
-        table, area = _shape_key(table, columns, area, shapes)
+        area = shape_key(table, columns, area, shapes)
     area = area or next(
         (c for c in columns if c.name == table.cells.columns[0] and c.kind in ("text", "id")), None
     )
@@ -163,19 +146,3 @@ def load_table(table: Table, reading: Reading, name: str, shapes: np.ndarray | N
             f"{table.source} has no column of numbers, areas or coordinates. Its columns: {listed(table.cells)}."
         )
     return holdings
-
-
-def _shape_key(
-    table: Table, columns: Sequence[Column], area: Column | None, shapes: np.ndarray
-) -> tuple[Table, Column]:
-    """The column that tells the shapes apart. Where none does, one is made from their positions."""
-    distinct = len(set(shapely.to_wkb(shapes).tolist()) - {None})
-    keys = [c for c in columns if c.kind in ("text", "id") and c.size >= distinct and c.codes.notna().all()]
-    if area and (area.size >= distinct or (not keys and 2 * area.size > distinct)):
-        return table, area
-    if keys:
-        return table, min(keys, key=lambda column: (column.size, column.kind != "text"))
-    inside = shapely.point_on_surface(shapes)
-    at = [f"{x:.6f},{y:.6f}" for x, y in zip(shapely.get_x(inside), shapely.get_y(inside), strict=True)]
-    table = replace(table, cells=table.cells.assign(shape=pd.array(at, dtype="str")))
-    return table, Column(table, "shape")

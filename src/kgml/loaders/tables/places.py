@@ -4,13 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
+import shapely
 
 from kgml.kg.geography import Geography
 from kgml.kg.terms import is_iri, local_name
 from kgml.loaders import roles
 from kgml.loaders.reading import Reading
 from kgml.loaders.tables.columns import Column, chosen
+from kgml.loaders.tables.read import Table
 
 _BARE = re.compile(r"code|name|label|iso( ?a)?( \d)?( code)?|iri|uri|(feature|adm) ?(code|name|cd|nm)( \d)?")
 _NAME = re.compile(r".*(name|nm|label|명)( \w\w)?")
@@ -42,6 +45,25 @@ def area_column(columns: Sequence[Column], reading: Reading) -> Column | None:
     return max(found, key=lambda column: (column.size, _codelike(column)), default=None)
 
 
+def shape_key(table: Table, columns: Sequence[Column], area: Column | None, shapes: np.ndarray) -> Column:
+    """The column that tells the shapes apart. Where none does, one is made from their positions."""
+    count = len(set(shapely.to_wkb(shapes).tolist()) - {None})
+    keys = [c for c in columns if c.kind in ("text", "id") and c.size >= count and not c.codes.hasnans]
+    # An area with islands may have a row for each, told apart only by a row number.
+    if area and (
+        area.size >= count
+        or (2 * area.size > count and all(c.kind == "id" for c in keys) and _codelike(area)[1])
+    ):
+        return area
+    if keys:
+        return min(keys, key=lambda column: (column.size, column.kind != "text"))
+    if area and 2 * area.size > count:
+        return area
+    inside = shapely.point_on_surface(shapes)
+    at = [f"{x:.6f} {y:.6f}" for x, y in zip(shapely.get_x(inside), shapely.get_y(inside), strict=True)]
+    return Column(replace(table, cells=table.cells.assign(shape=pd.array(at, dtype="str"))), "shape")
+
+
 def qualified(area: Column, columns: Sequence[Column]) -> Column:
     """Names that repeat from one state to the next get the state's: "Washington, Iowa"."""
     for other in columns if area.kind == "text" and not _codelike(area)[1] else ():
@@ -57,7 +79,7 @@ def _by_area(area: Column, column: Column) -> pd.Series:
     return column.codes.groupby(area.codes, observed=True).first().astype("str").rename(index=str)
 
 
-def _name_for(code: Column, columns: Sequence[Column]) -> Column | None:
+def name_column(code: Column, columns: Sequence[Column]) -> Column | None:
     """The text that goes with each code and nearly tells them apart."""
     fits = [
         c
@@ -79,7 +101,7 @@ def describe_areas(area: Column, others: Sequence[Column]) -> tuple[Geography, l
     """The areas with their names, levels and parents, and the columns that gave those."""
     fixed = [c for c in others if (c.kind in ("text", "id") or is_spatial(c)) and area.determines(c)]
     level = next((c for c in fixed if c.named(_LEVEL) and not c.named("type") and c.kind == "text"), None)
-    name = _name_for(area, [column for column in fixed if column is not level])
+    name = name_column(area, [column for column in fixed if column is not level])
     places, links = [_places(area, name, level and _by_area(area, level))], []
     used = [column for column in (level, name) if column]
     coarser = [
@@ -88,7 +110,7 @@ def describe_areas(area: Column, others: Sequence[Column]) -> tuple[Geography, l
     for parent in sorted(coarser, key=_codelike, reverse=True):
         if parent in used:
             continue
-        name = _name_for(parent, [c for c in fixed if c not in used and c.size <= parent.size])
+        name = name_column(parent, [c for c in fixed if c not in used and c.size <= parent.size])
         used += [column for column in (parent, name) if column]
         above, pairs = _places(parent, name, parent.name), _by_area(area, parent).dropna()
         if any(above.index.isin(known.index).any() for known in places):

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
@@ -42,6 +43,27 @@ def parse_crs(given: str) -> CRS:
         return CRS.from_user_input(given)
     except CRSError:
         raise UsageError(f'--crs "{given}" is not a known system. Give one such as EPSG:27700.') from None
+
+
+def in_degrees(layer: gpd.GeoDataFrame, source: str, crs: str | None) -> gpd.GeoDataFrame:
+    """The layer in longitude and latitude. `crs` serves where it states no system that can be right."""
+    west, south, east, north = layer.total_bounds if len(layer) else (0, 0, 0, 0)
+    large = max(abs(west), abs(east)) > 360 or max(abs(south), abs(north)) > 360
+    # GeoJSON is taken to be in degrees, whatever was written into it.
+    if layer.crs is None or (layer.crs.is_geographic and large):
+        system = parse_crs(crs) if crs else None
+        if large and (system is None or system.is_geographic):
+            raise UsageError(
+                f"{source} has projected coordinates, such as {west:.0f}, {south:.0f}, and does not say in which "
+                "system. Give it with --crs, as in --crs EPSG:27700."
+            )
+        fits = system is not None and (large or system.is_geographic)
+        layer = layer.set_crs(system if fits else WGS84, allow_override=True)
+    if layer.crs.is_geographic and max(abs(south), abs(north)) > 90.001:
+        raise DataError(
+            f"{source} has latitudes beyond 90 degrees. Its axes may be swapped: write longitude first."
+        )
+    return layer.to_crs(WGS84)
 
 
 def _share_inside(lon: np.ndarray, lat: np.ndarray, crs: CRS) -> float:
@@ -90,6 +112,27 @@ def read_points(table: Table, crs: str | None) -> tuple[np.ndarray, np.ndarray] 
             problem = "is not on the globe. Correct it, or leave the cell empty."
             raise table.refusal(column, table.cells[column].iloc[beyond.argmax()], problem)
     return np.where(placed, lon, np.nan), np.where(placed, lat, np.nan)
+
+
+def wkt_column(table: Table) -> str | None:
+    column = table.find("geometry", "wkt", "geom", "the_geom")
+    text = table.text(column).dropna() if column else pd.Series(dtype="str")
+    return column if text.iloc[:1].str.match(r"(?i)(multi)?(point|polygon)").any() else None
+
+
+def read_shapes(table: Table, crs: str | None) -> np.ndarray | None:
+    """Each row's shape in longitude and latitude, from a column of WKT or a pair of coordinates."""
+    if column := wkt_column(table):
+        text = table.text(column)
+        shapes = shapely.from_wkt(text.to_numpy(dtype=object, na_value=None), on_invalid="ignore")
+        if (broken := text.notna() & shapely.is_missing(shapes)).any():
+            raise DataError(f'{table.where} {broken.idxmax()}: "{column}" is not valid WKT. Correct it.')
+        layer = gpd.GeoDataFrame(geometry=np.where(shapely.is_empty(shapes), None, shapes))
+        return in_degrees(layer, table.source, crs).geometry.to_numpy()
+    if (points := read_points(table, crs)) is None:
+        return None
+    codes, distinct = pd.factorize(points[0] + 1j * points[1])
+    return np.append(shapely.points(distinct.real, distinct.imag), None)[codes]
 
 
 def sites(lon: np.ndarray, lat: np.ndarray) -> tuple[pd.Categorical, Geography]:

@@ -129,10 +129,11 @@ class Sheet:
         whole = named + (~filled[:, used.argmax()] & (named > 1)) >= used.sum()
         return self.cells.index[np.argmax(whole | (named > max(3, 0.8 * used.sum())))]
 
-    def table(self, header: int | None = None) -> Table:
+    def table(self, header: int | None = None, *, ragged: bool = False) -> Table:
         """The rows below the line `header`, by default the guessed one, without footnotes and a last total.
 
-        With `header=0` every row is data, and columns are named "column 1" and so on.
+        With `header=0` every row is data, and columns are named "column 1" and so on. With `ragged`, a line
+        may have fewer fields than the header.
         """
         header = self.guess_header() if header is None else header
         if header is None:
@@ -142,7 +143,7 @@ class Sheet:
         names = {i: " ".join(name.split()) for i, name in given.items()}
         table = Table(self.source, body, tuple(r for n, r in self.top.items() if n < header), self.separator)
         table = _trimmed(table, names)
-        self._check_widths(table, max(names, default=None))
+        self._check_widths(table, max(names, default=None), {} if ragged else self.short)
         kept = [i for i in body if i in names or table.cells[i].notna().any()]
         cells = table.cells[kept].set_axis([names.get(i, f"column {i + 1}") for i in kept], axis=1)
         if cells.columns.has_duplicates:
@@ -150,7 +151,7 @@ class Sheet:
             raise DataError(f'{table.where} {header}: two columns are called "{twice}". Rename one.')
         return replace(table, cells=cells)
 
-    def _check_widths(self, table: Table, last: int | None) -> None:
+    def _check_widths(self, table: Table, last: int | None, short: Mapping[int, int]) -> None:
         if self.separator is None or last is None:
             return
         beyond = table.cells.loc[:, last + 1 :].notna().any(axis=1)
@@ -159,7 +160,7 @@ class Sheet:
                 f"{table.where} {beyond.idxmax()} has more fields than the header's {last + 1}. "
                 f'Put quotes around values that hold "{self.separator}", or name the extra column.'
             )
-        for line, width in self.short.items():
+        for line, width in short.items():
             if width <= last and line in table.cells.index:
                 raise DataError(
                     f"{table.where} {line} has {width} of the header's {last + 1} fields. "
