@@ -1,6 +1,6 @@
 """What the metadata declares of a cube's components, in a qb: structure or a cube.link shape."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -90,7 +90,7 @@ class Component:
         return any(kind.startswith(_PERIOD_RANGES) for kind in self.ranges)
 
 
-def unit_in(said: dict[str, list[str]]) -> str | None:
+def unit_in(said: Mapping[str, list[str]]) -> str | None:
     """The unit among what is said of a resource, if there is just one."""
     units = next((said[predicate] for predicate in UNITS if predicate in said), [])
     return terms.text(units[0]) if len(units) == 1 else None

@@ -16,7 +16,7 @@ from kgml.loaders import roles
 from kgml.loaders.rdf import labels, values
 from kgml.loaders.rdf.components import component, declared
 from kgml.loaders.rdf.geography import geography_of
-from kgml.loaders.rdf.observations import Cells, Observations, datasets
+from kgml.loaders.rdf.observations import Cells, Observations, datasets, filled
 from kgml.loaders.rdf.structure import describe
 from kgml.loaders.rdf.triples import Triples, distinct
 from kgml.loaders.rdf.vocabulary import LABELS
@@ -48,8 +48,8 @@ def _cells(observations: Observations, structure: Structure, term: str) -> Cells
     for measure in structure.measures:
         for value in triples.ids(triples.objects([measure], term)):
             rows = observations.cells(measure)[0]
-            cells = observations.filled(cells, (rows, np.full(len(rows), value)))
-    return observations.filled(cells, observations.cells(term))
+            cells = filled(cells, (rows, np.full(len(rows), value)))
+    return filled(cells, observations.passed(term))
 
 
 def _decode(

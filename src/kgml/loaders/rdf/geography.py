@@ -40,10 +40,25 @@ def _memberships(triples: Triples) -> pl.DataFrame:
     return pl.concat(kind.with_columns(rank=rank) for rank, kind in enumerate(kinds))
 
 
-def _levels(triples: Triples, places: pl.Series, memberships: pl.DataFrame) -> dict[str, str]:
+def _levels(
+    triples: Triples, places: pl.Series, memberships: pl.DataFrame, hierarchy: pl.DataFrame
+) -> dict[str, str]:
     classes = triples.about(places, [TYPE]).select("s", "o", rank=pl.lit(9, pl.Int32))
-    general = [c for c in classes["o"].unique() if c.startswith(_GENERAL) or local_name(c) in _GENERAL_NAMES]
     groups = pl.concat([memberships.filter(pl.col("s").is_in(places.implode())), classes])
+    # A group with both a place and its parent is no level, and nor is the class of a whole code list.
+    mixed = hierarchy.join(groups.select("s", group="o"), on="s").join(
+        groups.select(o="s", group="o"), on=["o", "group"]
+    )
+    general = mixed["group"].unique().to_list() + [
+        name
+        for name in classes["o"].unique()
+        if name.startswith(_GENERAL)
+        or local_name(name) in _GENERAL_NAMES
+        or (
+            SKOS + "Concept" in triples.objects([name], known.SUBCLASS)
+            and classes["o"].eq(name).sum() == classes["s"].n_unique()
+        )
+    ]
     groups = groups.filter(~pl.col("o").is_in(general), ~pl.col("o").str.starts_with("_:"))
     groups = groups.filter(pl.col("rank") == pl.col("rank").min().over("s")).with_columns(
         size=pl.len().over("o")
@@ -84,7 +99,7 @@ def geography_of(
     columns = {
         "code": labels.best(labels.stated(triples, places, known.CODES, reading.language)),
         "name": labels.labels_of(triples, places, reading.language),
-        "level": levels | _levels(triples, places, memberships),
+        "level": levels | _levels(triples, places, memberships, hierarchy),
     }
     table = pd.DataFrame({name: pd.Series(column, dtype="str") for name, column in columns.items()}, index)
     table["geometry"] = shapes.reindex(index).to_numpy(na_value=None)

@@ -13,6 +13,7 @@ from kgml.loaders.rdf.vocabulary import CUBE, DATA_SET
 
 # The rows that have a value, and the id of each value. A row with two values comes twice.
 Cells = tuple[Ids, Ids]
+_NO_CELLS = (np.empty(0, dtype=np.int32), np.empty(0, dtype=np.int32))
 
 
 def unique(ids: Ids) -> Ids:
@@ -26,8 +27,12 @@ def datasets(triples: Triples) -> list[str]:
     return sorted({*named, *triples.text(unique(np.concatenate(list(owners))))})
 
 
-def _among(ids: Ids, others: Ids) -> np.ndarray:
-    return np.isin(ids, others, kind="table") if len(ids) and len(others) else np.zeros(len(ids), dtype=bool)
+def filled(cells: Cells, fallback: Cells) -> Cells:
+    """`cells`, and the fallback's values for the rows that have none."""
+    lacking = ~np.isin(fallback[0], cells[0])
+    if not lacking.any():
+        return cells
+    return np.concatenate([cells[0], fallback[0][lacking]]), np.concatenate([cells[1], fallback[1][lacking]])
 
 
 def _by_predicate(triples: Triples, subjects: Ids) -> dict[str, Cells]:
@@ -51,14 +56,14 @@ class Observations:
         for link in (CUBE + "observationSet", QB + "slice"):
             holders = triples.ids(triples.objects([dataset], link))
             _, p, o = triples.statements(holders)
-            members = o[np.isin(p, triples.ids([CUBE + "observation", QB + "observation"]))]
+            members = o[np.isin(p, [triples.id(CUBE + "observation"), triples.id(QB + "observation")])]
             # A member that names its dataset is counted there, and one that says nothing is a broken link.
             rows, p, _ = triples.statements(members)
-            found.append(members[np.setdiff1d(unique(rows), rows[p == triples.ids([DATA_SET])[0]])])
+            found.append(members[np.setdiff1d(unique(rows), rows[p == triples.id(DATA_SET)])])
         ids = unique(np.concatenate(found))
         # Some publishers give their slices a qb:dataSet too.
         others = [triples.edges(mark)[0] for mark in (QB + "observation", QB + "sliceStructure", PLACEHOLDER)]
-        return cls(triples, dataset, ids[~_among(ids, np.concatenate(others))])
+        return cls(triples, dataset, ids[~np.isin(ids, np.concatenate(others))])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -87,23 +92,15 @@ class Observations:
         """What the dataset says."""
         return self.triples.describe(self.dataset)
 
+    def passed(self, predicate: str) -> Cells:
+        """The dataset's values, on every row."""
+        values, rows = self.triples.ids(self.shared.get(predicate, [])), np.arange(len(self), dtype=np.int32)
+        return rows.repeat(len(values)), np.tile(values, len(rows))
+
     def cells(self, predicate: str, *, from_dataset: bool = True) -> Cells:
         """Each row's own values, else those of its slices, else those of the dataset."""
-        none = np.empty(0, dtype=np.int32)
-        cells = self.filled(self.own.get(predicate, (none, none)), self.sliced.get(predicate, (none, none)))
-        if from_dataset and predicate in self.shared:
-            values = self.triples.ids(self.shared[predicate])
-            rows = np.arange(len(self), dtype=np.int32)
-            cells = self.filled(cells, (rows.repeat(len(values)), np.tile(values, len(rows))))
-        return cells
-
-    def filled(self, cells: Cells, fallback: Cells) -> Cells:
-        lacking = ~_among(fallback[0], cells[0])
-        if not lacking.any():
-            return cells
-        return np.concatenate([cells[0], fallback[0][lacking]]), np.concatenate(
-            [cells[1], fallback[1][lacking]]
-        )
+        cells = filled(self.own.get(predicate, _NO_CELLS), self.sliced.get(predicate, _NO_CELLS))
+        return filled(cells, self.passed(predicate)) if from_dataset and predicate in self.shared else cells
 
     def values(self, predicate: str) -> pl.Series:
         """The distinct terms that the rows have, or are passed, for a predicate."""

@@ -49,7 +49,8 @@ class _Stream(io.RawIOBase):
 
 
 @contextmanager
-def _faults(path: Path, lines_before: int = 0) -> Iterator[None]:
+def _faults(path: Path, before: Iterable[bytes] = ()) -> Iterator[None]:
+    """Turn a parser's complaint into a message. `before` is the text ahead of what it was given."""
     try:
         yield
     except (SyntaxError, UnicodeDecodeError) as error:
@@ -62,7 +63,8 @@ def _faults(path: Path, lines_before: int = 0) -> Iterator[None]:
                 f"{path} takes its JSON-LD context from elsewhere, and reading a file fetches nothing. "
                 'Put the context itself under "@context".'
             ) from None
-        place = f"{path}, line {lines_before + line}" if line else str(path)
+        skipped = sum(block.count(b"\n") for block in before)
+        place = f"{path}, line {skipped + line}" if line else str(path)
         if "UTF-8" in reason:
             raise DataError(f"{place}: the text is not UTF-8. Save it so, or give --encoding.") from None
         raise DataError(f"{place}: not valid RDF. {reason.rstrip('.')}.") from None
@@ -115,13 +117,11 @@ def _file_parts(path: Path, number: int, encoding: str | None) -> Iterator[Part]
         except SyntaxError:
             raise DataError(f"{path}: not valid RDF. An IRI lacks its closing >, or holds one.") from None
         return
-    lines = 0
-    for block in content.blocks(path, encoding):
-        with _faults(path, lines):
+    for count, block in enumerate(content.blocks(path, encoding)):
+        with _faults(path, before=islice(content.blocks(path, encoding), count)):
             for part in read_block(block):
                 blank = part.terms.str.starts_with("_:").arg_true()
                 yield replace(part, terms=part.terms.scatter(blank, part.terms.gather(blank) + f".{number}"))
-        lines += block.count(b"\n")
 
 
 def read(paths: Sequence[Path], encoding: str | None = None) -> Triples:

@@ -118,7 +118,7 @@ def describe(observations: Observations, reading: Reading, *, whole: bool = True
     triples, cube = observations.triples, observations.dataset
     found = _candidates(observations, whole=whole)
     held = {iri: observations.values(iri) for iri, one in found.items() if one.role != "measure"}
-    shared_unit = unit_in(dict(observations.shared))
+    shared_unit = unit_in(observations.shared)
     units = {iri: unit for iri, one in found.items() if (unit := one.unit or shared_unit)}
     subjects = [pl.Series([cube, *found, *units.values()])]
     subjects += [values.codes(codes).drop_nulls() for iri, codes in held.items() if iri not in (RECORD, SITE)]

@@ -1,6 +1,6 @@
 """A graph as three columns of numbers and a dictionary of terms."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -45,6 +45,8 @@ class Triples(Part):
     """
 
     _edges: dict[str, tuple[Ids, Ids]] = field(default_factory=dict, repr=False)
+    _ids: dict[str, int] = field(default_factory=dict, repr=False)
+    _described: dict[str, dict[str, list[str]]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, subjects: Terms, predicates: Terms, objects: Terms) -> "Triples":
@@ -86,6 +88,8 @@ class Triples(Part):
 
     def ids(self, terms: Terms) -> Ids:
         """The id of each term, or -1."""
+        if isinstance(terms, list) and all(term in self._ids for term in terms):
+            return np.array([self._ids[term] for term in terms], dtype=np.int32)
         terms = series(terms)
         (hashes, order), wanted = self._hashes, terms.hash().to_numpy()
         asked, at = _spans(hashes.searchsorted(wanted), hashes.searchsorted(wanted, "right"))
@@ -93,6 +97,11 @@ class Triples(Part):
         ids = np.full(len(terms), -1, dtype=np.int32)
         ids[asked[same]] = order[at[same]]
         return ids
+
+    def id(self, term: str) -> int:
+        if term not in self._ids:
+            self._ids[term] = int(self.ids([term])[0])
+        return self._ids[term]
 
     def text(self, ids: Ids) -> pl.Series:
         return self.terms.gather(ids)
@@ -105,7 +114,7 @@ class Triples(Part):
     def edges(self, predicate: str) -> tuple[Ids, Ids]:
         """The subjects and objects of a predicate, in order of object."""
         if predicate not in self._edges:
-            at = np.flatnonzero(self.p == self.ids([predicate])[0]) if predicate in self.predicates else []
+            at = np.flatnonzero(self.p == self.id(predicate)) if predicate in self.predicates else []
             self._edges[predicate] = distinct(self.o[at], self.s[at])[::-1]
         return self._edges[predicate]
 
@@ -120,7 +129,7 @@ class Triples(Part):
         subjects = series(subjects)
         rows, p, o = self.statements(self.ids(subjects))
         if predicates is not None:
-            keep = np.isin(p, self.ids(predicates))
+            keep = np.isin(p, list(map(self.id, predicates)))
             rows, p, o = rows[keep], p[keep], o[keep]
         return pl.DataFrame({"s": subjects.gather(rows), "p": self.text(p), "o": self.text(o)}).unique()
 
@@ -131,17 +140,22 @@ class Triples(Part):
         )
         return pl.DataFrame({"s": self.text(s), "o": self.text(o)}).unique()
 
-    def describe(self, subject: str) -> dict[str, list[str]]:
-        """The sorted objects of one subject, by predicate."""
-        _, p, o = self.statements(self.ids([subject]))
-        found: dict[str, list[str]] = {}
-        for predicate, value in sorted(set(zip(self.text(p), self.text(o), strict=True))):
-            found.setdefault(predicate, []).append(value)
-        return found
+    def describe(self, subject: str) -> Mapping[str, list[str]]:
+        """The sorted objects of one subject, by predicate. For metadata, not for observations."""
+        if subject not in self._described:
+            node = self.id(subject)
+            rows = slice(self._starts[node], self._starts[node + 1])
+            known = {i: self.terms[i] for i in {*self.p[rows].tolist(), *self.o[rows].tolist()}}
+            self._ids.update(zip(known.values(), known, strict=True))
+            found = self._described[subject] = {}
+            for p, o in sorted(
+                {(known[p], known[o]) for p, o in zip(self.p[rows], self.o[rows], strict=True)}
+            ):
+                found.setdefault(p, []).append(o)
+        return self._described[subject]
 
-    def objects(self, subjects: Terms, *predicates: str) -> list[str]:
-        _, p, o = self.statements(self.ids(subjects))
-        return sorted(set(self.text(o[np.isin(p, self.ids(predicates))])))
+    def objects(self, subjects: Iterable[str], *predicates: str) -> list[str]:
+        return sorted({o for s in subjects for p in predicates for o in self.describe(s).get(p, ())})
 
     def reach(self, start: Collection[str], *predicates: str) -> set[str]:
         """The terms, and all that a chain of the predicates leads to."""
