@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Literal
 
 import geopandas as gpd
 import numpy as np
@@ -157,3 +159,51 @@ class GeoGraph:
             inside = self.edges["focal"].isin(sites.index) & self.edges["neighbour"].isin(sites.index)
             edges = self.edges[inside].reset_index(drop=True)
         return replace(self, nodes=kept, features=self.features[keep], sites=sites, edges=edges)
+
+    def to_pyg(self, target: pd.Series | None = None, *, scaled: bool = False) -> Any:
+        """A PyG `Data`. Classes are one-hot; `scaled` standardises x and puts 0 for what is missing."""
+        return _convert().to_pyg(self, target, scaled=scaled)
+
+    def to_dgl(self, target: pd.Series | None = None, *, scaled: bool = False) -> Any:
+        """A DGL graph with the tensors of `to_pyg`. Needs the extra "dgl"."""
+        return _convert().to_dgl(self, target, scaled=scaled)
+
+    def to_networkx(self, target: pd.Series | None = None) -> Any:
+        """A `DiGraph` whose edges run from neighbour to focal."""
+        return _convert().to_networkx(self, target)
+
+    def to_libpysal(self) -> Any:
+        """The weights as a `libpysal.graph.Graph`: among nodes or, for records, among their sites."""
+        return _convert().to_libpysal(self)
+
+    def to_geopandas(self, target: pd.Series | None = None) -> gpd.GeoDataFrame:
+        """A row for each node, with its site's shape in longitude and latitude."""
+        return _convert().to_geopandas(self, target)
+
+    @staticmethod
+    def from_geopandas(
+        frame: gpd.GeoDataFrame, features: list[str] | None = None, *, edges: str | None = None, seed: int = 0
+    ) -> "GeoGraph":
+        """A node for each row. By default the features are the numeric and categorical columns."""
+        return _convert().from_geopandas(frame, features, edges=edges, seed=seed)
+
+    @staticmethod
+    def from_libpysal(
+        weights: Any, frame: pd.DataFrame | None = None, features: list[str] | None = None
+    ) -> "GeoGraph":
+        """The edges of a libpysal `Graph` or `W`, on the rows of a frame with the same ids."""
+        return _convert().from_libpysal(weights, frame, features)
+
+    @staticmethod
+    def from_networkx(other: Any, features: list[str] | None = None) -> "GeoGraph":
+        """Node attributes x and y are metres, and the other numeric ones are features."""
+        return _convert().from_networkx(other, features)
+
+    @staticmethod
+    def from_pyg(data: Any) -> "GeoGraph":
+        """Reads x, edge_index, edge_weight, pos (metres), node_id, feature_names and crs."""
+        return _convert().from_pyg(data)
+
+
+def _convert() -> ModuleType:
+    return import_module("kgml.kg.convert")

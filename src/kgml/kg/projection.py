@@ -59,3 +59,6 @@ class Projection:
     """Long lists behind the account, such as "left_out" (feature, reason)."""
     past_only: bool = False
     """Whether features were kept from periods after their node's."""
+
+    def __repr__(self) -> str:
+        return "\n".join([repr(self.graph), *(f"{note.topic:<10} {note.text}" for note in self.account)])

@@ -62,3 +62,11 @@ CATEGORICAL = KGML + "categorical"
 # On a place: its level, and a place that contains it.
 LEVEL = KGML + "level"
 WITHIN = GEO + "sfWithin"
+# From an area or site to each that it learns from; and the same link as a resource, with its length in metres.
+NEIGHBOUR = KGML + "neighbour"
+LINK = KGML + "Link"
+FOCAL = KGML + "focal"
+LINKED = KGML + "linked"
+LINK_KIND = KGML + "linkKind"
+DISTANCE = KGML + "distance"
+WEIGHT = KGML + "weight"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import shapely
@@ -88,6 +88,8 @@ def find_target(source: Source, cube: str, selection: Selection, account: Accoun
         if not (columns := [c for c in columns if c.measure == measure]):
             continue
         column = choose_column(columns, trial)
+        fixed = resolve_components(structure, selection.where)
+        column = replace(column, varying=tuple(d for d in column.codes if d in (*column.varying, *fixed)))
         refuse_conflicts(column)
         valued = column.rows.dropna()
         observed = pd.Index(valued["area"].unique().astype("str")).sort_values()
@@ -162,16 +164,9 @@ def members(survey: Survey, chosen: list[str], account: Account) -> pd.Index:
         rows = column.rows[column.rows["area"].isin(ids)]
         latest = rows[rows["period"] == next(reversed(survey.periods), "")]
         totals = totals.union(levels.summed(latest["value"].set_axis(latest["area"].astype("str"))))
-    places = geography.places.reindex(ids)
-    if len(loose := places.geometry[places["level"].isna()]):
-        # With no declared level, a place is a member only if it is like the target's areas and apart from them.
-        form = pd.Series(shapely.get_dimensions(loose.to_numpy()), loose.index)
-        inside = levels.containing(loose, loose)
-        holds = inside["parent"][levels.sizes(loose[inside["place"]]) < levels.sizes(loose[inside["parent"]])]
-        totals = totals.union(holds[holds.isin(here) & holds.duplicated()].unique())
-        overlapping = inside["place"][inside["parent"].isin(here) & ~inside["parent"].isin(totals)]
-        unlike = ~form.isin(form[form.index.isin(here)].mode()) | form.index.isin([*overlapping, *holds])
-        ids = ids.difference(form.index[unlike].difference(here))
+    wholes, strangers = _by_shape(geography.places.reindex(ids), here)
+    totals = totals.union(wholes)
+    ids = ids.difference(strangers)
     ids = ids.difference(totals)
 
     others = survey.observed.difference(ids)
@@ -182,13 +177,41 @@ def members(survey: Survey, chosen: list[str], account: Account) -> pd.Index:
         account.leave_out_areas(list(these.index), list(these), f"of the level {kind}")
         parts.append(f"{len(these):,} {kind}" + (f" ({listed(these)})" if len(these) <= 6 else ""))
     if parts:
-        hint = next((flag("level", kind) for kind, n in kinds.value_counts().items() if n > 1), "--level")
+        hint = next(
+            (
+                flag("level", kind)
+                for kind, n in kinds.value_counts().items()
+                if n > 1 and kind != levels.TOTALS
+            ),
+            "--level",
+        )
         account.note("left out", f"Totals and areas of other levels: {listed(parts)}.", hint)
     if ids.isin(survey.observed).sum() < 2:
         raise DataError(
             f'"{structure.title}" has one area only at the level {listed(chosen)}, and a graph needs several.'
         )
     return ids
+
+
+def _by_shape(places: pd.DataFrame, listed_here: pd.Index) -> tuple[pd.Index, pd.Index]:
+    """The areas that are made of others, and those that the cube does not list and that do not fit with its own.
+
+    Two vintages of zones overlap, and with no declared level a place with no shape may be of either.
+    """
+    shapes, here = places["geometry"], places.index.isin(listed_here)
+    size = pd.Series(levels.sizes(shapes), places.index)
+    inside = levels.containing(shapes, shapes)
+    smaller = inside[size[inside["place"]].to_numpy() < size[inside["parent"]].to_numpy()]
+    smaller = smaller[smaller["place"].isin(listed_here)]
+    parts = size[smaller["place"]].groupby(smaller["parent"].to_numpy()).agg(["sum", "count"])
+    wholes = parts.index[(parts["count"] > 1) & (parts["sum"] > size[parts.index] / 2)]
+    own = places.index[here].difference(wholes)
+    overlap = pd.concat(
+        [inside["place"][inside["parent"].isin(own)], inside["parent"][inside["place"].isin(own)]]
+    )
+    form = pd.Series(shapely.get_dimensions(shapes.to_numpy()), places.index)
+    unlike = places["level"].isna() & ~form.isin(form[here].mode())
+    return wholes.astype("str"), places.index[(unlike | places.index.isin(overlap)) & ~here]
 
 
 def area_draft(survey: Survey, ids: pd.Index, panel: bool) -> Draft:

@@ -14,6 +14,7 @@ from kgml.kg.vocabulary import UNIT
 
 # Stands for the period of a cube that has none, and for a dimension that an observation lacks.
 NONE = ""
+_FAR_FROM_ZERO = 1000
 _NOT_COUNTS = words.SUMMARIES | words.RESCALINGS | {"score", "class"}
 
 
@@ -78,13 +79,13 @@ class Column:
         )
 
     def may_omit_zeros(self, values: pd.Series) -> bool:
-        """Whether these values look like a count, and none of them is zero."""
+        """Whether these values look like a count, that comes near zero, yet none of them is zero."""
         if values.dtype.kind != "f" or not len(known := values.dropna().to_numpy()):
             return False
         terms = (self.measure, *(self.codes[d] for d in self.varying))
         if (
             (known % 1).any()
-            or known.min() < 1
+            or not 1 <= known.min() < _FAR_FROM_ZERO
             or any(words.says(self.structure, t, _NOT_COUNTS) for t in terms)
         ):
             return False
@@ -103,7 +104,7 @@ def describing(cube: Cube) -> dict[str, pd.Series]:
     """The dimensions that only describe the area, such as its province, each with its code by area."""
     structure, found = cube.structure, {}
     for dimension in structure.other_dimensions:
-        if dimension != UNIT and dimension in cube.table:
+        if not words.is_unit(dimension) and dimension in cube.table:
             pairs = cube.table[[structure.area_dimension, dimension]].dropna().drop_duplicates().astype("str")
             codes = pairs.set_index(structure.area_dimension)[dimension]
             # Each province may have a row for "all" its areas.

@@ -72,7 +72,7 @@ def classify(
     for height in range(1, _DEEPEST):
         above = pd.Index(alike["parent"][alike["place"].isin(above)].unique())
         kind[above] = level[above] + f"-up-{height}"
-    for _, codes in named["code"][bare.index].groupby(kind):
+    for _, codes in named["code"].groupby(kind):
         # Among codes of countries, EU27 and OECD are sums.
         for form in (r"[A-Za-z]{2}", r"[A-Za-z]{3}"):
             if len(codes) >= 10 and (fits := codes.str.fullmatch(form)).mean() >= 0.75:

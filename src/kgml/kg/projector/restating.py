@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from kgml.base.errors import listed
 from kgml.kg.projector import words
 from kgml.kg.projector.columns import Column
 from kgml.kg.projector.draft import Feature
-from kgml.kg.vocabulary import UNIT
 
 _MOST_ROWS = 3000
 _MOST_TERMS = 40
@@ -32,13 +32,17 @@ def by_structure(features: Sequence[Feature], target: Column) -> dict[str, str]:
     totals = {
         d: words.total_code(structure, sorted({code, *(c.codes.get(d, code) for c in own)}))
         for d, code in target.codes.items()
-        if d != UNIT
+        if not words.is_unit(d)
     }
     for feature in features:
         if (column := feature.column) is None:
             continue
         mine = column.structure.iri == structure.iri
-        differing = [d for d in _differences(column, target) if d != UNIT] if mine else list(column.varying)
+        differing = (
+            [d for d in _differences(column, target) if not words.is_unit(d)]
+            if mine
+            else list(column.varying)
+        )
         if mine and differing and all(totals.get(d) for d in differing):
             if any(target.codes[d] == totals[d] for d in differing):
                 found[feature.name] = "a part of the target's total"
@@ -90,7 +94,10 @@ def by_number(features: pd.DataFrame, target: pd.Series, period: pd.Series, labe
                 [n for n, sign in terms.items() if sign > 0] or terms, "gives the target by an exact sum"
             )
         while terms := _ratio_terms(table.drop(columns=list(found), errors="ignore"), y):
-            found[_culprit(table[list(terms)], y, label)] = "gives the target by an exact ratio or product"
+            name = _culprit(table[list(terms)], y, label)
+            found[name] = (
+                f"gives the target by an exact ratio with {listed(sorted(terms.keys() - {name}), 3)}"
+            )
     return found
 
 

@@ -38,7 +38,7 @@ def choose_column(columns: Sequence[Column], account: Account) -> Column:
         if len(codes) > 1:
             components = {*structure.dimensions, *structure.attributes}
             name = spelled(dimension, components, {**structure.labels, UNIT: "unit"})
-            total = None if dimension == UNIT else words.total_code(structure, codes)
+            total = None if words.is_unit(dimension) else words.total_code(structure, codes)
             if total is None:
                 problem = f'"{structure.title}" has {len(codes):,} values per area, because {name} is open.'
                 account.ask(problem, choices("where", codes, structure.labels, f"{name}="))

@@ -55,6 +55,10 @@ def is_generic(structure: Structure, measure: str) -> bool:
     return _GENERIC.issuperset(words(short(structure, measure)))
 
 
+def is_unit(dimension: str) -> bool:
+    return "".join(words(local_name(dimension))) in ("unit", "units", "unitmeasure", "unitofmeasure")
+
+
 def total_code(structure: Structure, codes: list[str]) -> str | None:
     """The one code that stands for all the others, if there is one."""
     exact = [code for code in codes if _names(structure, code) & _TOTAL_CODES]
@@ -73,12 +77,13 @@ def is_total_area(name: str) -> bool:
 
 def subject(text: str) -> tuple[frozenset[str], frozenset[str]]:
     """What a label is about, and the statistic that it takes of it. Units in brackets are ignored."""
+    variant = {"variant"} if re.search(r"\((?:ex|in)cl|\([^()]*adjusted", text, re.IGNORECASE) else set()
     text = re.sub(r"\([^()]*[^()\d\s–/-][^()]*\)|\d+(\.\d+)?\s*%", " ", text)
     found = {
         "quantile" if re.fullmatch(r"p\d\d|q[1-3]|\d+(th|st|rd)", word) else word for word in words(text)
     }
     statistic = frozenset(found & (COUNTS | SUMMARIES | RESCALINGS))
-    return frozenset(found - statistic - _FILLERS), statistic
+    return frozenset(found - statistic - _FILLERS), statistic | variant
 
 
 def short(structure: Structure, term: str) -> str:
