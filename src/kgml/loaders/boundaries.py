@@ -120,13 +120,13 @@ def _owners(ours: pd.Series, theirs: pd.Series, levels: pd.Series) -> pd.Series:
     return found
 
 
-def _best_match(layer: Layer, areas: Collection[str], geography: Geography) -> Match:
-    """By the column that names the most areas. Of two that do equally well, a number may do so by chance."""
+def _best_match(layer: Layer, areas: Collection[str], geography: Geography, ways: Sequence[str]) -> Match:
+    """By the column that names the most areas. A few numbers or names may agree by chance."""
     best, score = Match(pd.Series(dtype="str")), (0, False, 0)
     if not areas:
         return best
-    known = identifiers(areas, geography).assign(iri=lambda table: table.index)[list(_BY)]
-    ours = {by: match_keys(known[by]) for by in known}
+    known = identifiers(areas, geography).assign(iri=lambda table: table.index)
+    ours = {by: match_keys(known[by]) for by in ways}
     levels = geography.places["level"].reindex(known.index)
     for column in layer.keys:
         theirs = match_keys(layer.keys[column])
@@ -138,18 +138,21 @@ def _best_match(layer: Layer, areas: Collection[str], geography: Geography) -> M
         for by, keys in ours.items():
             found = _owners(keys, theirs, levels)
             matched = found.nunique()
-            chance = numeric and column != "code" and 2 * matched < min(len(known), len(layer.keys))
+            chance = (numeric or not coded) and matched * (2 if numeric else 4) < min(
+                len(known), theirs.nunique()
+            )
             if not chance and (matched, not numeric, -len(found)) > score:
-                best, score = Match(found, column, _BY[by]), (matched, not numeric, -len(found))
+                best, score = Match(found, column, by), (matched, not numeric, -len(found))
     return best
 
 
 def _match(layer: Layer, own: set[str], others: set[str], geography: Geography) -> Match:
     """The target's areas choose first. Rows that they leave may be areas of other cubes."""
-    first, second = (_best_match(layer, areas, geography) for areas in (own, others))
-    if (first.column, first.by) == (second.column, second.by) or first.areas.empty:
-        return replace(second, areas=first.areas.combine_first(second.areas))
-    return first
+    first = _best_match(layer, own, geography, list(_BY))
+    if first.areas.empty:
+        return _best_match(layer, others, geography, list(_BY))
+    second = _best_match(replace(layer, keys=layer.keys[[first.column]]), others, geography, [first.by])
+    return replace(first, areas=first.areas.combine_first(second.areas))
 
 
 def _check_axes(layer: Layer, geography: Geography) -> None:
@@ -177,7 +180,7 @@ def _as_places(layer: Layer, areas: pd.Series, with_rest: bool) -> tuple[Geograp
 
 def _account(layer: Layer, match: Match, aliased: pd.Series) -> Note:
     how = (
-        [f'{match.areas.nunique():,} areas by {match.by}, in its column "{match.column}"']
+        [f'{match.areas.nunique():,} areas by {_BY[match.by]}, in its column "{match.column}"']
         if len(match.areas)
         else []
     )

@@ -67,7 +67,9 @@ def decoded(data: bytes, path: Path, encoding: str | None = None) -> str:
         except UnicodeError as error:
             raise DataError(f"{path} is not in {encoding}: {error}. Give another --encoding.") from None
     else:
-        match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False).best()
+        matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+        # They come best first, but what is valid as UTF-8 is UTF-8, however odd its text.
+        match = max(matches, key=lambda found: "utf_8" in found.could_be_from_charset, default=None)
         if match is None:
             raise DataError(f"The encoding of {path} is not known. Save it as UTF-8, or give --encoding.")
         text = str(match)

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from kgml.base.errors import DataError, listed
 from kgml.base.progress import Note
-from kgml.kg.terms import as_iri
+from kgml.kg.terms import IRI_PATTERN, as_iri
 from kgml.loaders.reading import Reading
 from kgml.loaders.tables import spellings
 from kgml.loaders.tables.read import Table, key
@@ -25,6 +26,7 @@ _ID = re.compile(
     r"|(object|geo|[fgo])id( \d+)?|index|idx|no|nr|(row|record|serial|case|obs|parcel|sale) ?(no|nr|num|number|names?)"
     r"|row|column 1|unnamed \d+|level 0|"
 )
+_FREE = re.compile(r".*(name|address|street|title|label|description|명|주소)")
 _CLASS = r"(?i)\d+ ?(?:\+|(?:-|to) ?\d+|(?:or|and) \w+)|total|all|other"
 
 
@@ -38,6 +40,18 @@ def cube_iri(name: str) -> str:
     return as_iri(name, "cube")
 
 
+def _commonest(spelt: pd.Index, counts: np.ndarray) -> pd.Index:
+    """Words that differ only in case, width or a last full stop take the spelling that most rows have."""
+    plain = spelt if spelt.str.isascii().all() else spelt.str.normalize("NFKC")
+    folded = (
+        plain.str.lower().str.rstrip(".").where((spelt.str.len() > 1) & ~spelt.str.match(IRI_PATTERN), spelt)
+    )
+    if folded.is_unique:
+        return spelt
+    ranked = pd.DataFrame({"rare": -counts, "length": spelt.str.len(), "spelt": spelt}, index=folded)
+    return folded.map(ranked.sort_values(["rare", "length", "spelt"]).groupby(level=0).spelt.first())
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     table: Table
@@ -48,15 +62,19 @@ class Column:
 
     @cached_property
     def codes(self) -> pd.Series:
-        """The cells as a categorical of text. 2015.0 is 2015, and dates are YYYY-MM-DD."""
+        """The cells as a categorical of text. 2015.0 is 2015, "BRICK" is "brick", and dates are YYYY-MM-DD."""
         if self.kind == "date":
             codes, values = pd.factorize(self.table.dates(self.name))
             text = values.strftime("%Y-%m-%d")
+        elif self.kind == "number" and self.whole and not self.numbers.hasnans:
+            codes, values = pd.factorize(self.numbers)
+            text = values.astype("int64")
         else:
             codes, values = pd.factorize(self.table.text(self.name))
             text = values.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True).str.replace(
                 r"\s+", " ", regex=True
             )
+            text = _commonest(text, np.bincount(codes[codes >= 0])) if self.kind == "text" else text
         merged, distinct = pd.factorize(text.astype("str"), sort=True)
         codes = pd.api.extensions.take(merged, codes, allow_fill=True, fill_value=-1)
         return pd.Series(pd.Categorical.from_codes(codes, distinct), self.table.cells.index, name=self.name)
@@ -85,10 +103,11 @@ class Column:
     @cached_property
     def whole(self) -> bool:
         """Whether every value is an integer, so that it can be a code."""
-        cells = self.table.cells[self.name]
-        if cells.dtype != "str":
-            return bool((cells.dropna() % 1 == 0).all())
-        return bool(self._spelt.str.fullmatch(r"\d+(?:\.0+)?").all())
+        try:
+            values = self.numbers.dropna()
+        except DataError:
+            return False
+        return bool(((values % 1 == 0) & (values.abs() < 2**62)).all())
 
     @cached_property
     def kind(self) -> Kind:
@@ -112,9 +131,9 @@ class Column:
         return "text"
 
     def _is_id(self) -> bool:
-        if not self.whole:
-            return False
         cells = self.table.cells[self.name]
+        if not self.whole and not self.named(r"(.* )?id"):
+            return False
         if self.named(_ID) or (cells.dtype == "str" and self._spelt.str.match(r"0\d{3}").any()):
             return True
         # Row numbers under any name. A rank looks the same, and is data.
@@ -126,7 +145,7 @@ class Column:
     @property
     def is_class(self) -> bool:
         """Text with few enough values to learn from: not a name, an address or an id."""
-        most = min(MAX_CLASSES, max(2, self.codes.count() // 2))
+        most = min(MAX_CLASSES, max(1 if self.named(_FREE) else 8, self.codes.count() // 2))
         return self.kind == "text" and self.size <= most and not self.named(r"(.* )?(id|uid|uuid)")
 
     def determines(self, other: "Column") -> bool:

@@ -19,7 +19,7 @@ from kgml.loaders.merge import merge_holdings
 from kgml.loaders.reading import Reading
 from kgml.loaders.tables.areal import area_cube, melted, period_column
 from kgml.loaders.tables.columns import Column, chosen, columns_of, renamed
-from kgml.loaders.tables.located import located_cube
+from kgml.loaders.tables.located import PRICE, located_cube
 from kgml.loaders.tables.places import area_column, qualified, shape_key
 from kgml.loaders.tables.points import coordinate_columns, in_degrees, read_shapes, wkt_column
 from kgml.loaders.tables.read import Sheet, Table, check_cells, frame_table, head, read_sheets
@@ -92,6 +92,8 @@ def _stands_for_points(
     area: Column, columns: Sequence[Column], points: tuple[np.ndarray, ...], reading: Reading
 ) -> bool:
     """Whether the points are those of areas, each with one row a period, and not of sales within areas."""
+    if any(column.named(PRICE) for column in columns):
+        return False
     period = period_column(columns, area, reading)
     rows = pd.DataFrame({"area": area.codes.array, "at": points[0] + 1j * points[1]})
     if area.codes.isna().any() or rows.dropna().drop_duplicates().area.duplicated().any():

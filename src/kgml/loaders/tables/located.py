@@ -23,7 +23,7 @@ _DATE = re.compile(
 )
 _OTHER_DATE = re.compile(r".*(built|build|construct|birth|updat|modif|renov|remodel|export|준공|건축|기준).*")
 _SALE = re.compile(r".*(sale|sold|deal|contract|transact|transfer|observ|계약|거래).*|s?date")
-_PRICE = re.compile(r"((sales?|sold|house|property|transaction) ?)?prices?( paid)?( (usd|gbp|eur|krw))?")
+PRICE = re.compile(r"((sales?|sold|house|property|transaction) ?)?prices?( paid)?( (usd|gbp|eur|krw))?")
 
 
 def _time_column(table: Table, columns: Sequence[Column], reading: Reading) -> Column | None:
@@ -102,7 +102,7 @@ def located_cube(
             Note("Left out", f"{undated.sum():,} rows with no date, first {table.where} {undated.idxmax()}")
         )
         frame = frame[~undated]
-    prices = [column.name for column in columns if column.named(_PRICE) and column.kind == "number"]
+    prices = [column.name for column in columns if column.named(PRICE) and column.kind == "number"]
     structure = Structure(
         cube_iri(name),
         (RECORD, time.name) if time else (RECORD,),

@@ -12,7 +12,7 @@ from kgml.kg.geography import Geography
 from kgml.kg.terms import is_iri, local_name
 from kgml.loaders import roles
 from kgml.loaders.reading import Reading
-from kgml.loaders.tables.columns import Column, chosen
+from kgml.loaders.tables.columns import Column, chosen, words
 from kgml.loaders.tables.read import Table
 
 _BARE = re.compile(r"code|name|label|iso( ?a)?( \d)?( code)?|iri|uri|(feature|adm) ?(code|name|cd|nm)( \d)?")
@@ -33,6 +33,14 @@ def _codelike(column: Column) -> tuple[bool, bool]:
     return not column.named(_NAME) and not text.str.contains(" ").any(), bool(text.str.contains(r"\d").all())
 
 
+def _is_name_of(name: Column, code: Column) -> bool:
+    """Whether the headers pair them, as "ward name" and "ward code", and their numbers agree."""
+    stems = {
+        re.sub(r" ?(name|nm|label|명|code|cd|id|코드)$", "", words(column.name)) for column in (name, code)
+    }
+    return len(stems) == 1 and name.named(_NAME) and not code.named(_NAME) and name.size <= 2 * code.size
+
+
 def area_column(columns: Sequence[Column], reading: Reading) -> Column | None:
     """The column that --area names, else the finest of those that look like areas, and a code before a name."""
     if given := chosen(columns, reading.area):
@@ -42,6 +50,8 @@ def area_column(columns: Sequence[Column], reading: Reading) -> Column | None:
     spatial = [column for column in spatial if column.kind != "number"] or spatial
     bare = [c for c in columns if c.named(_BARE) and (c.kind != "number" or c.whole)]
     found = spatial + [column for column in bare if all(map(column.determines, spatial))]
+    # A name may be spelt in two ways, and so seem finer than its code.
+    found = [c for c in found if not (c.named(_NAME) and any(_is_name_of(c, code) for code in found))]
     return max(found, key=lambda column: (column.size, _codelike(column)), default=None)
 
 
@@ -101,7 +111,8 @@ def describe_areas(area: Column, others: Sequence[Column]) -> tuple[Geography, l
     """The areas with their names, levels and parents, and the columns that gave those."""
     fixed = [c for c in others if (c.kind in ("text", "id") or is_spatial(c)) and area.determines(c)]
     level = next((c for c in fixed if c.named(_LEVEL) and not c.named("type") and c.kind == "text"), None)
-    name = name_column(area, [column for column in fixed if column is not level])
+    name = next((column for column in others if _is_name_of(column, area)), None)
+    name = name or name_column(area, [column for column in fixed if column is not level])
     places, links = [_places(area, name, level and _by_area(area, level))], []
     used = [column for column in (level, name) if column]
     coarser = [

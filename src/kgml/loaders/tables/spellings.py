@@ -25,7 +25,7 @@ _SPELT = {
     for mark, group in (".,", ",.")
 }
 _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
-_RESAVE = "Save the table as a workbook, or with commas between fields and no thousands separators."
+_RESAVE = "Remove the thousands separators or, if these are decimals, show one place more."
 
 
 def refusal(cells: pd.Series, value: object, where: str, problem: str) -> DataError:
