@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +42,10 @@ def reading_raster(path: Path) -> Iterator[None]:
         raise DataError(f"{path} cannot be read: {cause}. If it was downloaded, fetch it again.") from None
 
 
+def _moved(by: Any, x: Any, y: Any) -> tuple[Any, Any]:
+    return by.a * x + by.b * y + by.c, by.d * x + by.e * y + by.f
+
+
 class _Raster:
     """An open tile. Pixel coordinates run from 0 at its corner, so a pixel's centre ends in .5."""
 
@@ -54,12 +57,12 @@ class _Raster:
 
     def to_pixels(self, longitude: Any, latitude: Any) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(invalid="ignore"):
-            pixels = ~self.file.transform * self._projection.transform(longitude, latitude)
+            pixels = _moved(~self.file.transform, *self._projection.transform(longitude, latitude))
         # A place on the far side of the Earth has no coordinates in most projections.
         return tuple(np.nan_to_num(pixels, nan=-9, posinf=-9, neginf=-9))
 
     def to_degrees(self, column: Any, row: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self._projection.transform(*(self.file.transform * (column, row)), direction="INVERSE")
+        return self._projection.transform(*_moved(self.file.transform, column, row), direction="INVERSE")
 
     def spacing(self, column: Any, row: Any) -> tuple[np.ndarray, np.ndarray]:
         """Metres on the ground to the next column and to the next row."""
@@ -137,17 +140,28 @@ def _at_points(rasters: Sequence[_Raster], points: np.ndarray) -> np.ndarray:
     return found
 
 
+def _windows(
+    raster: _Raster, tree: shapely.STRtree
+) -> Iterator[tuple[int, int, tuple[int, int], np.ndarray]]:
+    """Each window that touches any shapes: its left, top and opposite corner, and which shapes."""
+    lefts = np.arange(0, raster.file.width, WINDOW)
+    rights = np.minimum(lefts + WINDOW, raster.file.width)
+    for top in range(0, raster.file.height, WINDOW):
+        bottom = min(top + WINDOW, raster.file.height)
+        boxes = shapely.box(lefts, top, rights, bottom)
+        pairs = tree.query(boxes)
+        window, shape = pairs[:, shapely.intersects(tree.geometries[pairs[1]], boxes[pairs[0]])]
+        for n in np.unique(window):
+            yield lefts[n], top, (rights[n], bottom), np.sort(shape[window == n])
+
+
 def _covered(raster: _Raster, areas: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """For each window: an area's position, a column and a row, for every pixel centre that is in an area."""
     drawn = shapely.transform(areas, raster.to_pixels, interleaved=False)
     shapely.prepare(drawn)
     tree, bounds = shapely.STRtree(drawn), np.floor(shapely.bounds(drawn) + 0.5).astype(int)
-    width, height = raster.file.width, raster.file.height
-    for top, left in product(range(0, height, WINDOW), range(0, width, WINDOW)):
-        corner = min(left + WINDOW, width), min(top + WINDOW, height)
+    for left, top, corner, near in _windows(raster, tree):
         window = shapely.box(left, top, *corner)
-        near = np.sort(tree.query(window))
-        near = near[shapely.intersects(drawn[near], window)]
         start, end = np.maximum(bounds[near, :2], (left, top)), np.minimum(bounds[near, 2:], corner)
         wide, high = np.maximum(end - start, 0).T
         which = np.repeat(np.arange(len(near)), wide * high)

@@ -16,6 +16,7 @@ from kgml.base.progress import Note, tell
 from kgml.kg.cube import Cube, Structure
 from kgml.kg.terms import local_name
 from kgml.kg.vocabulary import (
+    CATEGORICAL,
     DCT,
     DEFAULT_MEASURE,
     LABEL,
@@ -78,6 +79,7 @@ def structure_blocks(cube: Cube, names: Names) -> Iterator[Block]:
     parents = {structure.area_dimension: REF_AREA, structure.period_dimension: REF_PERIOD}
     for order, ((role, term), iri) in enumerate(zip(components, properties, strict=True)):
         named = structure.units.get(term) if role == "measure" else None
+        classes = role == "measure" and term in cube.table and not _is_numeric(cube.table[term])
         unit = iris(names.term(named, "unit")) if named else None
         yield describe(
             specifications[order],
@@ -86,6 +88,7 @@ def structure_blocks(cube: Cube, names: Names) -> Iterator[Block]:
                 QB + role: iris(iri),
                 QB + "order": order + 1,
                 QB + "componentRequired": False if role == "attribute" else None,
+                CATEGORICAL: True if classes else None,
                 UNIT: unit,
             },
         )

@@ -71,14 +71,15 @@ def read_addresses(table: Table, columns: Mapping[str, str]) -> pd.DataFrame:
 
 
 def split_addresses(whole: pd.Series) -> pd.DataFrame:
-    """District and lot, or district and road, from addresses written out. What follows the number is dropped."""
+    """District and lot, or district and road, from addresses written out. What follows the number is lost."""
     parts = _tidy(whole).str.replace(r"([로길]) (\d+\S*길) ", r"\1\2 ", regex=True)
     parts = parts.str.extract(r"^(?:(.*?) )?(\S*[동리가로길]) ?(산 ?)?(\d+(?:-\d+)?)(?:번지)?(?:[ ,(].*)?$")
     above, name, hill, number = (parts[i].astype("str") for i in range(4))
-    # A few neighbourhoods, such as 세종로, are named as roads are. Such an address is tried both ways.
-    road = (name + " " + number).where(name.str.contains("[로길]$"))
-    lot = (hill.str.strip().fillna("") + number).mask(name.str.endswith("길"))
-    return pd.DataFrame({"district": (above + " ").fillna("") + name, "lot": lot, "road": road})
+    # A few neighbourhoods, such as 세종로, are named as roads are. Only the header can tell.
+    on_road = name.str.contains("길$" if "지번" in str(whole.name) else "[로길]$")
+    lot, road = hill.str.strip().fillna("") + number, name + " " + number
+    district = (above + " ").fillna("") + name
+    return pd.DataFrame({"district": district, "lot": lot.mask(on_road), "road": road.where(on_road)})
 
 
 def address_keys(addresses: pd.DataFrame) -> pd.DataFrame:

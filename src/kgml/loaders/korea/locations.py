@@ -94,7 +94,10 @@ def read_locations(path: Path, reading: Reading) -> pd.DataFrame:
         written = [
             split_addresses(table.text(column)) for column in filter(None, map(table.find, _WRITTEN_OUT))
         ]
-        for addresses in [given.fillna(parts) for parts in written] or [given]:
+        for addresses in [
+            given,
+            *(parts.reindex(columns=ADDRESS).astype("str").fillna(given) for parts in written),
+        ]:
             found.append(address_keys(addresses).assign(longitude=points[:, 0], latitude=points[:, 1]))
     if not found:
         raise DataError(
