@@ -45,7 +45,7 @@ def write_run(study: Study, projection: Projection, folder: Path, title: str | N
     task = Task.of(projection.target, study.task, study.transform)
     problem = Problem(projection.graph, projection.target, task)
     splits = splitters(study, problem)
-    groups = _groups(study, projection)
+    groups = groups_of(study, projection)
     models, notes = _able(study, problem)
     notes = [_task_note(problem), *(Note("split", f"{s.describe()}.", "--split") for s in splits), *notes]
     tell(*notes)
@@ -200,7 +200,7 @@ def _warnings(summaries: pd.DataFrame | None) -> list[Note]:
     return [Note("warning", f"{row.model}: {row.value}") for row in warned.itertuples()]
 
 
-def _groups(study: Study, projection: Projection) -> dict[str, Projection]:
+def groups_of(study: Study, projection: Projection) -> dict[str, Projection]:
     if (column := study.grouping) is None:
         return {}
     graph = projection.graph

@@ -136,10 +136,11 @@ def test_a_node_never_reads_its_own_label(graph):
         assert_allclose(changed.predict(graph, pd.Index([node])), fitted.predict(graph, pd.Index([node])))
 
 
-def test_with_no_labels_near_the_lag_model_gives_its_reduced_form(graph):
+def test_with_no_labels_near_the_lag_model_gives_its_reduced_form():
+    graph = scattered()
     fitted = fit(SpatialLag(), graph, process(graph, rho=0.5))
     *beta, rho = fitted.coefficients()["value"]
-    alone = replace(fitted, deviations=fitted.deviations[:0])
+    alone = replace(fitted, deviations=fitted.deviations.add_prefix("elsewhere-"))
     reduced = np.linalg.solve(
         np.eye(len(graph)) - rho * dense_weights(graph), beta[0] + graph.features @ beta[1:]
     )

@@ -4,7 +4,11 @@ import numpy as np
 import pandas as pd
 
 from kgml.kg.graph import GeoGraph
+from kgml.models.design import two_sided
 from kgml.models.spatial.weights import Weights, weights_among
+
+# The share of false finds that is allowed among the local clusters.
+FALSE_FINDS = 0.05
 
 
 def moran_i(values: pd.Series, graph: GeoGraph) -> float:
@@ -20,3 +24,62 @@ def statistic(values: np.ndarray, weights: Weights) -> float:
         return np.nan
     z = values - values.mean()
     return float(len(z) / total * (z @ (weights @ z)) / (z @ z))
+
+
+def moran_test(
+    values: np.ndarray, weights: Weights, permutations: int = 999, seed: int = 0
+) -> dict[str, float]:
+    """I with its z and p under randomisation (Cliff and Ord), and the one-sided p from permutations."""
+    from kgml.analysis.diagnostics.permutation import shuffled_products
+
+    n, z, found = len(values), values - values.mean(), statistic(values, weights)
+    s0, s1 = weights.row_sums.sum(), weights.trace
+    s2 = np.sum((weights.row_sums + weights.T.row_sums) ** 2)
+    kurtosis = n * np.sum(z**4) / (z @ z) ** 2
+    plain = n * ((n * n - 3 * n + 3) * s1 - n * s2 + 3 * s0**2)
+    tails = kurtosis * ((n * n - n) * s1 - 2 * n * s2 + 6 * s0**2)
+    variance = (plain - tails) / ((n - 1) * (n - 2) * (n - 3) * s0**2) - 1 / (n - 1) ** 2
+    test = _test(found, -1 / (n - 1), variance)
+    if permutations:
+        shuffled, seen = shuffled_products(z, weights, permutations, seed), z @ (weights @ z)
+        slack = 1e-9 * (z @ z)
+        beyond = min(np.sum(shuffled >= seen - slack), np.sum(shuffled <= seen + slack))
+        test["p_permutation"] = (beyond + 1) / (permutations + 1)
+    return test
+
+
+def residual_moran_test(residual: np.ndarray, x: np.ndarray, weights: Weights) -> dict[str, float]:
+    """I of least-squares residuals, with the mean and variance that the regressors `x` give it."""
+    n, freedom, inverse = len(x), len(x) - x.shape[1], np.linalg.inv(x.T @ x)
+    lagged, scale = weights.symmetrised() @ x / 2, n / weights.row_sums.sum()
+    a, b = inverse @ x.T @ lagged, inverse @ lagged.T @ lagged
+    spread = weights.trace + 2 * np.trace(a @ a) - 4 * b.trace() - 2 * a.trace() ** 2 / freedom
+    variance = scale**2 * spread / (freedom * (freedom + 2))
+    return _test(statistic(residual, weights), -scale * a.trace() / freedom, variance)
+
+
+def _test(found: float, expected: float, variance: float) -> dict[str, float]:
+    z = (found - expected) / np.sqrt(variance) if variance > 1e-14 else np.nan
+    return {"statistic": found, "expected": expected, "z": z, "p": float(two_sided(np.array(z)))}
+
+
+def local_moran(values: np.ndarray, weights: Weights) -> pd.DataFrame:
+    """Anselin's local I of each node, and its cluster.
+
+    z and p come from the exact mean and variance of I when the other nodes' values are shuffled (Sokal,
+    Oden and Thomson, 1998). A cluster is named where p passes the Benjamini-Hochberg rule.
+    """
+    from scipy.stats import false_discovery_control
+
+    n, own = len(values), (values - values.mean()) / values.std()
+    lag, total, squares = weights @ own, weights.row_sums, weights.times(weights).row_sums
+    others = (n - own**2) / (n - 1) - (own / (n - 1)) ** 2
+    variance = others * (n - 1) / (n - 2) * (squares - total**2 / (n - 1))
+    z = np.sign(own) * (lag + own * total / (n - 1)) / np.sqrt(np.where(variance > 1e-14, variance, np.nan))
+    p, tested = two_sided(z), ~np.isnan(z)
+    cluster = np.where(total > 0, "none", "no neighbours").astype(object)
+    found = np.flatnonzero(tested)[false_discovery_control(p[tested]) <= FALSE_FINDS] if tested.any() else []
+    names = np.array(["low-low", "low-high", "high-low", "high-high"])
+    cluster[found] = names[2 * (own[found] > 0) + (lag[found] > 0)]
+    columns = {"value": values, "standardised": own, "lag": lag, "i": own * lag * (n - 1) / n}
+    return pd.DataFrame({**columns, "z": z, "p": p, "cluster": pd.array(cluster, dtype="str")})

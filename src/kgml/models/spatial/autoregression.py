@@ -48,7 +48,7 @@ class FittedAutoregression:
         return {**self.facts, **self.design.summary()}
 
     def _from_neighbours(self, graph: GeoGraph, nodes: pd.Index) -> np.ndarray:
-        """A node takes the mean of its labelled neighbours. With none, it takes their predictions."""
+        """A node takes the mean of its labelled neighbours. With none, it takes the predictions at other sites."""
         weights, rows = ties(graph), graph.index.get_indexer(nodes)
         deviations = self.deviations.reindex(graph.index).to_numpy()
         labelled = ~np.isnan(deviations)
@@ -59,9 +59,11 @@ class FittedAutoregression:
         far = ~near & ~labelled
         if far[rows].any():
             own = 0 if self.level is None else self.design.matrix(graph.features) @ self.beta - self.level
-            weights = weights.standardised()
+            weights = weights.across().standardised()
             direct = (weights @ (own + self.strength * lag))[far]
-            lag[far] = multiplied(weights.among(np.flatnonzero(far)), self.strength, direct)
+            filled = multiplied(weights.among(np.flatnonzero(far)), self.strength, direct)
+            # A strength near 1 multiplies any error many times, so stay within what training saw.
+            lag[far] = filled.clip(self.deviations.min(), self.deviations.max())
         return self.strength * lag[rows]
 
 

@@ -220,7 +220,7 @@ def _search(sample: Sample, others: bool) -> tuple[np.ndarray, np.ndarray]:
             return squares if others else aicc(squares, scale @ moments[:, 1], len(left))
 
         width = best_bandwidth(candidates, loss, near)
-        return width, slopes(width, False)[0]
+        return width, slopes(width, others)[0]
 
     residual = sample.left
     with step("Choosing the bandwidths", MOST_PASSES * len(beta)) as advance:

@@ -77,6 +77,10 @@ class Weights:
         scale = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
         return Weights(self.vertex, sparse.csr_array(sparse.diags_array(scale) @ self.between))
 
+    def across(self) -> "Weights":
+        """Without the ties between nodes of one vertex."""
+        return Weights(self.vertex, sparse.csr_array(self.between - sparse.diags_array(self.own)))
+
     def among(self, rows: np.ndarray) -> "Weights":
         """The rows and columns at these positions."""
         occupied, vertex = np.unique(self.vertex[rows], return_inverse=True)
