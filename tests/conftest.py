@@ -1,11 +1,15 @@
 import json
 import os
+import socket
 import subprocess
 import sys
+import tomllib
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
+import tomli_w
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +23,20 @@ def session_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KGML_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def closed_portals(tmp_path_factory):
+    """Points every built-in portal at a port of this machine that refuses connections."""
+    table = tomllib.loads(files("kgml.loaders").joinpath("portals.toml").read_text("utf-8"))
+    with socket.socket() as closed, pytest.MonkeyPatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))
+        for portal in table.values():
+            for key in portal.keys() & {"endpoint", "ckan", "dump"}:
+                portal[key] = f"http://127.0.0.1:{closed.getsockname()[1]}/{key}"
+        (path := tmp_path_factory.mktemp("portals") / "portals.toml").write_text(tomli_w.dumps(table))
+        patch.setenv("KGML_PORTALS", str(path))
+        yield table
 
 
 @pytest.fixture(scope="session")

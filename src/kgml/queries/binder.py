@@ -1,13 +1,14 @@
 """Queries from .rq files, with typed terms bound into them. No caller builds SPARQL from text.
 
 In a file, `$name` is a parameter and `?name` a variable. A parameter takes a `Term`, a number, a `Pattern`
-that this module made, or a list of those.
+that this module made, or a list of those. `GRAPH ?_ { one triple }` means "wherever the server keeps it".
 """
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from importlib.resources import files
 from string import Template
 
@@ -74,20 +75,40 @@ def _written(bound: Bound) -> str:
     )
 
 
-def pattern(template: str, **parameters: Bound) -> Pattern:
-    """Bind parameters into a template, which must be a constant of the program."""
-    return Pattern(Template(template).substitute({name: _written(b) for name, b in parameters.items()}))
+def commas(terms: Iterable[Term]) -> Pattern:
+    return Pattern(", ".join(map(_written, terms)))
 
 
 @cache
-def _template(name: str) -> str:
-    text = files(__package__).joinpath(f"{name}.rq").read_text("utf-8")
-    text = re.sub(r"(?m)^\s*#.*\n", "", text)
-    return re.sub(
-        r"(?<![\w?$<])([a-z][\w-]*):(\w+)", lambda name: f"<{PREFIXES[name[1]]}{name[2]}>", text
-    ).strip()
+def _expanded(template: str) -> Template:
+    text = re.sub(r"(?m)^\s*#.*\n", "", template).strip()
+    return Template(re.sub(r"(?<![\w?$<])([a-z][\w-]*):(\w+)", lambda m: f"<{PREFIXES[m[1]]}{m[2]}>", text))
+
+
+def pattern(template: str, **parameters: Bound) -> Pattern:
+    """Bind parameters into a template, which must be a constant of the program.
+
+    Its prefixed names are expanded, so that it can go inside any other.
+    """
+    return Pattern(_expanded(template).substitute({name: _written(b) for name, b in parameters.items()}))
 
 
 def bind(name: str, /, **parameters: Bound) -> Pattern:
-    """The query of the file `name`.rq. Its prefixed names are expanded, so that it can go inside another."""
-    return pattern(_template(name), **parameters)
+    """The query of the file `name`.rq."""
+    return pattern(files(__package__).joinpath(f"{name}.rq").read_text("utf-8"), **parameters)
+
+
+def placed(query: Pattern, *, default: bool, named: bool) -> Pattern:
+    """The query with each `GRAPH ?_` looking in the default graph, in any named graph, or in both."""
+    numbers = count()
+
+    def place(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return found[0]
+        in_named = f"GRAPH ?graph{next(numbers)} {{{found[1]}}}"
+        if default and named:
+            return f"{{ {{{found[1]}}} UNION {{ {in_named} }} }}"
+        return in_named if named else f"{found[1]}."
+
+    # Literals are matched only to be passed over.
+    return Pattern(re.sub(r'"(?:\\.|[^"\\])*"|GRAPH \?_ \{([^{}]*)\}', place, query.text))

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from pathlib import Path
+from time import monotonic, sleep
 from typing import IO, Any
 
 import httpx
@@ -84,6 +84,7 @@ class Session:
     ) -> None:
         typed = parse_url(url)
         self.url = public(str(typed))
+        self.parameters = typed.params.keys()
         self._home = typed.copy_with(userinfo=b"")
         self._credentials = credentials or credentials_for(typed)
         self._timeout_s = timeout_s or TIMEOUT_S
@@ -135,7 +136,7 @@ class Session:
                     return answer
                 pause = max(pause, _retry_after_s(answer))
             with step(f"Waiting {pause:.0f} s for {target.host}"):
-                time.sleep(pause)
+                sleep(pause)
 
     def _follow(self, method: str, url: httpx.URL, options: dict[str, Any], into: Path | None) -> Answer:
         """Follow redirects here, as httpx would turn a POST into a GET, and pass custom headers on."""
@@ -144,7 +145,7 @@ class Session:
             request = self._client.build_request(method, url.copy_with(userinfo=b""), **_with_body(options))
             auth = self._credentials if same_server(url, self._home) else httpx.Auth()
             with closing(self._client.send(request, auth=auth, stream=True)) as response:
-                _last_request[url.netloc.decode()] = time.monotonic()
+                _last_request[url.netloc.decode()] = monotonic()
                 if not response.has_redirect_location:
                     return _read(response, into)
                 url = url.join(response.headers["location"])
@@ -191,7 +192,7 @@ def _with_body(options: dict[str, Any]) -> dict[str, Any]:
 def _pace(url: httpx.URL) -> None:
     last = _last_request.get(url.netloc.decode())
     if last is not None and url.host not in _LOOPBACK:
-        time.sleep(max(0.0, last + 1 / MAX_REQUESTS_PER_S - time.monotonic()))
+        sleep(max(0.0, last + 1 / MAX_REQUESTS_PER_S - monotonic()))
 
 
 def _read(response: httpx.Response, into: Path | None) -> Answer:

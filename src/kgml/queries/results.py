@@ -1,6 +1,6 @@
 """SPARQL results, parsed by columns.
 
-A result has a column of terms per variable. A term is a struct of `value` and `kind`, where the kind is `IRI`,
+A result has a column of terms per variable. A term is a struct of `value` and `kind`. The kind is `IRI`,
 `BLANK`, "@" and a language tag, or a datatype. Both are null where the variable is unbound.
 """
 
@@ -14,7 +14,6 @@ import polars as pl
 from kgml.kg.vocabulary import XSD
 
 IRI, BLANK, STRING, DOUBLE, FLOAT = "iri", "blank", XSD + "string", XSD + "double", XSD + "float"
-TERM = pl.Struct({"value": pl.String, "kind": pl.String})
 
 _BINDING = pl.Struct(dict.fromkeys(("type", "value", "datatype", "xml:lang"), pl.String))
 _HEADER = re.compile(rb"\?\w+(\t\?\w+)*\r?\n")
@@ -134,7 +133,7 @@ def _ending(body: bytes) -> str:
 
 
 def typed(result: pl.DataFrame) -> pd.DataFrame:
-    """A result as a table. A column of one kind of number, boolean, date or time has that type; else it is text."""
+    """A result as a table. A column of numbers, booleans or dates has that type, and any other is text."""
     return pd.DataFrame({column.name: _typed(column) for column in result})
 
 

@@ -1,5 +1,6 @@
 """The SPARQL protocol. A status of 200 is never taken to mean that an answer is whole."""
 
+import hashlib
 import json
 import re
 from collections.abc import Collection, Mapping
@@ -15,9 +16,10 @@ from kgml.queries import results
 from kgml.queries.binder import Pattern, Variable, bind
 from kgml.queries.credentials import Credentials, credentials_for, parse_url
 from kgml.queries.http import Answer, CutShort, Session
-from kgml.queries.results import DOUBLE, FLOAT, Malformed, kind, term, value
+from kgml.queries.results import BLANK, DOUBLE, FLOAT, Malformed, kind, term, value
 
 _JSON, _TSV = "application/sparql-results+json", "text/tab-separated-values"
+_PAGE, _SMALLEST_PAGE = 9_999, 8
 _TOO_MUCH = re.compile(
     rb"(?i)too (large|long|many (rows|results|arguments))|time[d -]*out|S1T|SR353|exceeds|memory"
 )
@@ -29,6 +31,14 @@ _OPAQUE = re.compile(
 
 class NotAnEndpoint(DataError):
     """The URL answers, but not in SPARQL."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Whether a server writes standard TSV, and whether it rounds doubles."""
+
+    tsv: bool
+    rounds: bool
 
 
 @dataclass(frozen=True)
@@ -82,8 +92,7 @@ class Endpoint:
         return cls(Session(source.endpoint, credentials, source.timeout), source.parameters)
 
     @cached_property
-    def dialect(self) -> tuple[bool, bool]:
-        """Whether the server writes standard TSV, and whether it rounds doubles."""
+    def dialect(self) -> Dialect:
         probe = bind("probe").text
         answer = self._post(probe, f"{_TSV}, {_JSON};q=0.9")
         tsv = answer.status == 200 and results.is_tsv(answer.body)
@@ -95,43 +104,56 @@ class Endpoint:
             third = (
                 (results.from_tsv if tsv else results.from_json)(answer.body).select(value("third")).item()
             )
-            return tsv, float(third) != 1 / 3
+            return Dialect(tsv, float(third) != 1 / 3)
         except (ValueError, TypeError, pl.exceptions.PolarsError):
             said = answer.gist if answer.status >= 400 else f"with {answer.media_type or 'no results'}"
             raise NotAnEndpoint(f"{self.url} is not a SPARQL endpoint: it answered a query {said}") from None
 
     def select(
-        self, query: Pattern, numbers: Collection[str] = (), variables: Collection[str] = ()
+        self, query: Pattern, variables: Collection[str] = (), numbers: Collection[str] = ()
     ) -> pl.DataFrame:
         """The rows of a query that the caller checks against a count, with every digit of their doubles.
 
-        Naming the `variables`, and those of them that are `numbers`, saves a request where doubles are rounded.
+        Naming the `variables`, and which are `numbers`, saves a request where doubles are rounded.
         """
-        return self._exact(Query.parse(query.text), self.dialect[0], numbers, variables)
+        rows = self._exact(Query.parse(query.text), self.dialect.tsv, numbers, variables)
+        if not set(variables) <= set(rows.columns):
+            raise CutShort(f"{self.url} left columns out of an answer.")
+        # Servers may number the blank nodes of each answer afresh.
+        mark = hashlib.sha256(query.text.encode()).hexdigest()[:12]
+        blank = [name for name in rows.columns if (rows[name].struct.field("kind") == BLANK).any()]
+        marked = (
+            pl.when(kind(name) == BLANK).then(mark + value(name)).otherwise(value(name)) for name in blank
+        )
+        return rows.with_columns(term(n, text, kind(n)) for n, text in zip(blank, marked, strict=True))
 
     def count(self, query: Pattern) -> int:
         """How many rows a query has."""
         return self._count(Query.parse(query.text))
 
+    def counted(self, query: Pattern, variables: Collection[str], expected: int) -> pl.DataFrame:
+        """The rows of a query that is known to have `expected` of them."""
+        return self._held_to(expected, self.select(query, variables))
+
     def distinct(self, query: Pattern, variables: Collection[str]) -> pl.DataFrame:
-        """Every row of a SELECT DISTINCT with no ORDER BY or LIMIT, in pages if need be."""
-        expected = limit = self.count(query)
+        """Every row of a SELECT DISTINCT with no ORDER BY or LIMIT, in sorted pages if need be."""
+        expected = self.count(query)
         with suppress(CutShort):
-            if len(rows := self.select(query)) == expected:
-                return rows
+            return self.counted(query, variables, expected)
         names, pages, offset = [Variable(name) for name in variables], [], 0
-        limit = min(limit // 2 + 1, 9_999)
+        limit = min(expected // 2 + 1, _PAGE)
         while not pages or offset < expected:
             try:
-                page = self.select(bind("page", query=query, variables=names, offset=offset, limit=limit))
+                pages.append(
+                    self.select(bind("page", query=query, variables=names, offset=offset, limit=limit))
+                )
+                offset += len(pages[-1]) or expected
             except CutShort:
-                if limit < 32:
+                if (limit := limit // 2) < _SMALLEST_PAGE:
                     raise
-                limit //= 2
-                continue
-            pages.append(page)
-            offset += len(page) or expected
-        rows = pl.concat(pages).unique()
+        return self._held_to(expected, pl.concat(pages).unique())
+
+    def _held_to(self, expected: int, rows: pl.DataFrame) -> pl.DataFrame:
         if len(rows) != expected:
             raise CutShort(f"{self.url} counts {expected:,} rows for a query, but sent {len(rows):,}.")
         return rows
@@ -148,8 +170,14 @@ class Endpoint:
                 "Use SELECT, or `kgml pull CUBE -o cube.ttl` for a cube as RDF."
             )
         rows = self._exact(query, tsv=False, capped=True)
-        # JSON shows a broken end by itself. What it hides is a cap, and caps are round numbers.
-        if _round(len(rows)) and (expected := self._count(query)) != len(rows):
+        try:
+            expected = self._count(query)
+        except DataError:
+            # JSON shows a broken end by itself. What it can hide is a cap, and caps are round numbers.
+            if len(rows) % 50 == 0 and len(rows):
+                raise
+            return rows
+        if len(rows) < expected:
             raise CutShort(
                 f"{self.url} sent only {len(rows):,} of {expected:,} rows. "
                 "Narrow the query, or use `kgml pull`, which fetches a cube in blocks."
@@ -157,7 +185,7 @@ class Endpoint:
         return rows
 
     def _count(self, query: Query) -> int:
-        rows = self._rows(query.inside("count"), self.dialect[0])
+        rows = self._rows(query.inside("count"), self.dialect.tsv)
         if rows.shape != (1, 1) or not str(number := rows.select(value(rows.columns[0])).item()).isdigit():
             raise CutShort(f"{self.url} did not finish a count.")
         return int(number)
@@ -170,7 +198,7 @@ class Endpoint:
         variables: Collection[str] = (),
         capped: bool = False,
     ) -> pl.DataFrame:
-        if not self.dialect[1]:
+        if not self.dialect.rounds:
             return self._rows(query.text, tsv, capped)
         text, digits = query.text, []
         for name in numbers:
@@ -194,13 +222,13 @@ class Endpoint:
         return self.session.request("POST", data=form, headers={"Accept": accept}, final=_too_much)
 
     def _rows(self, query: str, tsv: bool, capped: bool = False) -> pl.DataFrame:
-        """With `capped`, the caller looks for a row cap itself: Virtuoso also reports one that was just met."""
+        """With `capped`, the caller counts the rows itself, as Virtuoso reports a cap that was only met."""
         answer = self._post(query, _TSV if tsv else _JSON)
         if answer.status >= 300:
             if _too_much(answer) or answer.status in (408, 413, 502, 503, 504):
                 raise CutShort(f"{self.url} gave up on a query: {answer.gist}")
             if answer.status == 400:
-                raise Rejected(f"{self.url} rejected the query: {_complaint(answer)}")
+                raise DataError(f"{self.url} rejected the query: {_complaint(answer)}")
             answer.checked()
         if "x-sql-state" in answer.headers or "x-sparql-anytime" in answer.headers:
             raise CutShort(f"{self.url} ran out of time, and sent part of an answer.")
@@ -210,17 +238,9 @@ class Endpoint:
             raise CutShort(f"{self.url} broke off its answer: {error}") from None
         cap = answer.headers.get("x-sparql-maxrows", "")
         met = cap.isdigit() and len(rows) >= int(cap)
-        if (met or answer.status == 206) and not (capped and met and _round(len(rows))):
+        if answer.status == 206 or (met and not capped):
             raise CutShort(f"{self.url} stopped at its cap of {len(rows):,} rows.")
         return rows
-
-
-class Rejected(DataError):
-    """The server finds fault with the query."""
-
-
-def _round(rows: int) -> bool:
-    return rows >= 100 and (rows % 50 <= 1 or rows.bit_count() == 1)
 
 
 def _too_much(answer: Answer) -> bool:
