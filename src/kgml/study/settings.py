@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
-from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field
 
@@ -98,7 +97,8 @@ def _portable(source: object) -> str:
     if not isinstance(source, str):
         return f"<{type(source).__name__} given in Python>"
     if "://" in source:
-        parts = urlsplit(source)
-        return source.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
+        from kgml.queries.credentials import public
+
+        return public(source)
     path = Path(source).expanduser()
     return str(path.resolve()) if len(source) < 4096 and path.exists() else source
