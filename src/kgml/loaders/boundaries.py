@@ -134,7 +134,7 @@ def _best_match(layer: Layer, areas: Collection[str], geography: Geography, ways
         if not coded and column != "iri":
             # Rows with one name and different codes are different places, unless the name is a parent's.
             places = layer.shapes["code"][theirs.index].groupby(theirs).transform("nunique")
-            theirs = theirs[places == 1] if (places == 1).mean() > 0.5 else theirs
+            theirs = theirs[places == 1] if 2 * theirs[places == 1].nunique() >= theirs.nunique() else theirs
         for by, keys in ours.items():
             found = _owners(keys, theirs, levels)
             matched = found.nunique()

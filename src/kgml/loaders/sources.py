@@ -110,7 +110,7 @@ def open_sources(reading: Reading) -> Opened:
             remote[0]
             if _is_remote(wanted)
             else load_files([wanted], reading)
-            if paths[:1] == [wanted]
+            if isinstance(wanted, str)
             else parts[0]
         )
     cubes = [cube for cube in own.titles() if cube in source.titles()] if itself else []

@@ -19,6 +19,7 @@ from kgml.loaders.tables.points import in_degrees
 
 # These formats are lists of other files or services, which GDAL would fetch.
 _POINTERS = (b"<ogrvrt", b"<ogrwfs", b"wfs_capabilities", b"gdal_streamed_alg")
+_GEOMETRY = rb'"geometry"\s*:\s*\{'
 
 
 def dissolved(shapes: gpd.GeoSeries) -> gpd.GeoSeries:
@@ -66,6 +67,11 @@ def read_layers(path: Path, reading: Reading) -> dict[str, gpd.GeoDataFrame]:
     except (DataSourceError, DataLayerError, UnicodeError, ValueError) as error:
         reason = str(error).split("; It might help")[0]
         raise DataError(f"{path} is not a layer of shapes that can be read: {reason}") from None
+    # GDAL passes over a malformed feature without a word.
+    if suffix == ".geojson" and (written := len(re.findall(_GEOMETRY, bytes(content)))) > len(layers[None]):
+        raise DataError(
+            f'{path} has {written:,} shapes, but only {len(layers[None]):,} are of "type": "Feature".'
+        )
     return {
         (stem if len(layers) == 1 else str(name)): in_degrees(layer, str(path), reading.crs)
         for name, layer in layers.items()

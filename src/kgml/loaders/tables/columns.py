@@ -49,7 +49,9 @@ def _commonest(spelt: pd.Index, counts: np.ndarray) -> pd.Index:
     if folded.is_unique:
         return spelt
     ranked = pd.DataFrame({"rare": -counts, "length": spelt.str.len(), "spelt": spelt}, index=folded)
-    return folded.map(ranked.sort_values(["rare", "length", "spelt"]).groupby(level=0).spelt.first())
+    return folded.map(
+        ranked.sort_values(list(ranked), ascending=[True, True, False]).groupby(level=0).spelt.first()
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,12 +66,13 @@ def in_degrees(layer: gpd.GeoDataFrame, source: str, crs: str | None) -> gpd.Geo
     return layer.to_crs(WGS84)
 
 
-def _share_inside(lon: np.ndarray, lat: np.ndarray, crs: CRS) -> float:
+def _share_inside(lon: np.ndarray, lat: np.ndarray, crs: CRS, margin: float = 0) -> float:
     west, south, east, north = crs.area_of_use.bounds if crs.area_of_use else (-180, -90, 180, 90)
-    # Data often strays a little over the edge of a system's zone.
     with np.errstate(invalid="ignore"):
-        along = (lon - west + 3) % 360 <= (east - west if east > west else east - west + 360) + 6
-    return float(np.mean(along & (lat >= south - 1) & (lat <= north + 1)))
+        along = (lon - west + margin) % 360 <= (
+            east - west if east > west else east - west + 360
+        ) + 2 * margin
+    return float(np.mean(along & (lat >= south - margin) & (lat <= north + margin)))
 
 
 def _swapped(table: Table, east: str, north: str, names: tuple[str, str]) -> DataError:
@@ -106,7 +107,11 @@ def read_points(table: Table, crs: str | None) -> tuple[np.ndarray, np.ndarray] 
     if system.is_projected and _share_inside(lon[placed], lat[placed], system) < 0.5:
         if _share_inside(*transform(y[placed], x[placed]), system) > 0.9:
             raise _swapped(table, east, north, ("x", "y"))
-        raise UsageError(f"The points of {table.source} lie outside the area of {system.name}. Check --crs.")
+        # Data often strays a little over the edge of a system's zone.
+        if _share_inside(lon[placed], lat[placed], system, margin=3) < 0.5:
+            raise UsageError(
+                f"The points of {table.source} lie outside the area of {system.name}. Check --crs."
+            )
     for column, values, most in ((east, lon, 180), (north, lat, 90)):
         if (beyond := placed & ~(np.abs(values) <= most)).any():
             problem = "is not on the globe. Correct it, or leave the cell empty."
