@@ -54,7 +54,7 @@ def write_sales(folder: Path, count: int = 217_598, sites: int = 4_000, seed: in
     built = random.integers(1978, 2011, len(places))[site]
     area = random.choice([39, 59, 59, 74, 84, 84, 84, 114, 134], count) + random.random(len(places))[site]
     floor = random.integers(1, random.integers(6, 46, len(places))[site])
-    year = (day.year + day.dayofyear / 366).to_numpy()
+    year = (day.year + day.day_of_year / 366).to_numpy()
     own = 0.9 * np.log(area) + 0.006 * floor - 0.012 * (day.year.to_numpy() - built) + 0.04 * (year - 2010)
     place = planted_surface(*places[["경도", "위도"]].to_numpy().T) + random.normal(0, 0.1, len(places))
     price = np.exp(6.2 + own + place[site] + random.normal(0, 0.08, count)).round(-1).astype(int)

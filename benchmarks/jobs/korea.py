@@ -7,8 +7,8 @@ from typing import Any
 from benchmarks.job import Clock, Job, command, data
 
 ROWS = 217_598
-# rdflib's time is linear in the rows, so it is given one in twenty.
-PART = 20
+# rdflib is given one row in four. Its time grows a little faster than the rows, so scaling up flatters it.
+PART = 4
 QB = "http://purl.org/linked-data/cube#"
 TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
 OWN = "urn:kgml:data:component/sales/"

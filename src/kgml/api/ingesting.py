@@ -18,6 +18,7 @@ from kgml.kg.source import Surface
 from kgml.kg.terms import local_name
 from kgml.kg.vocabulary import REF_AREA, SITE
 from kgml.kg.writer import rdf_suffix, write_rdf
+from kgml.loaders.files import claim, visible_files
 from kgml.loaders.korea.molit import SALES, unplaced
 from kgml.loaders.reading import Reading
 from kgml.loaders.sources import open_sources
@@ -87,6 +88,22 @@ def _write_unmatched(cubes: Sequence[Cube], output: Path) -> Path | None:
     return path
 
 
+def _without(output: Path, item: Any, reading: Reading) -> list[Any]:
+    """A source, less the output: what an earlier call left in a folder is out of date."""
+    if not isinstance(item, str):
+        return [item]
+    path, target = Path(item).expanduser(), output.resolve()
+    if path.resolve() == target:
+        raise UsageError(f"{output} is one of the files to read. Give -o another name.")
+    if not (target.exists() and target.is_relative_to(path.resolve())):
+        return [item]
+    return [
+        file
+        for file in visible_files(path, reading)
+        if file.resolve() != target and claim(file, reading).loader
+    ]
+
+
 def ingest(*files: Any, output: Path | str, **options: Any) -> Ingested:
     """Write every cube and place of the files, folders or DataFrames to one RDF file.
 
@@ -98,16 +115,16 @@ def ingest(*files: Any, output: Path | str, **options: Any) -> Ingested:
     sources = [item for given in (*files, options.pop("source", None) or []) for item in several(given)]
     if not sources:
         raise UsageError("Name the files to ingest, as in: kgml ingest sales.csv -o sales.ttl")
-    if any(
-        isinstance(item, str) and Path(item).expanduser().resolve() == output.resolve() for item in sources
-    ):
-        raise UsageError(f"{output} is one of the files to read. Give -o another name.")
+    reading = Reading.parse(options)
+    sources = [found for item in sources for found in _without(output, item, reading)]
     source = open_sources(Reading.parse(options | {"source": sources})).source
     cubes = [source.read(iri) for iri in sorted(source.titles())]
     geography = source.geography()
     notes = list(source.notes())
     tell(*notes)
-    cubes += list(_sampled(source.surfaces(), cubes, geography))
+    # A surface takes the place of the cube that it gave when one of the sources was written.
+    sampled = list(_sampled(source.surfaces(), cubes, geography))
+    cubes = list({cube.structure.iri: cube for cube in (*cubes, *sampled)}.values())
     if not cubes and geography.places.empty:
         raise DataError("The sources hold no observations and no places.")
     write_rdf(output, cubes, geography)

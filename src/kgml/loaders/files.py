@@ -97,7 +97,7 @@ def _last_resort(path: Path) -> Claim:
     raise DataError(f"{path} is none of the kinds of file that kgml reads: {kinds}.")
 
 
-def _inside(folder: Path, reading: Reading) -> Iterator[Path]:
+def visible_files(folder: Path, reading: Reading) -> Iterator[Path]:
     """The visible files at any depth, except those given by another flag and those of a run."""
     given = (*reading.boundaries, *reading.locations, *reading.near, reading.aliases)
     others = {Path(name).expanduser().resolve() for name in given if isinstance(name, str)}
@@ -107,7 +107,7 @@ def _inside(folder: Path, reading: Reading) -> Iterator[Path]:
         if path.is_file():
             yield path
         elif path.is_dir() and not path.is_symlink() and not (path / "run.json").exists():
-            yield from _inside(path, reading)
+            yield from visible_files(path, reading)
 
 
 def _load(name: str, claims: dict[Path, Claim], reading: Reading) -> Holdings:
@@ -133,7 +133,7 @@ def load_files(names: Sequence[str | Path], reading: Reading) -> Holdings:
     """Everything in these files and folders. What no loader reads is an error, unless a folder held it."""
     paths = [existing(name) for name in names]
     named = {path.resolve(): path for path in paths if not path.is_dir()}
-    folders = {folder: list(_inside(folder, reading)) for folder in paths if folder.is_dir()}
+    folders = {folder: list(visible_files(folder, reading)) for folder in paths if folder.is_dir()}
     files = {path.resolve(): path for inside in folders.values() for path in inside} | named
     claims = {path: claim(path, reading) for path in files.values()}
     attached = {Path(other) for found in claims.values() for other in found.sidecars}

@@ -13,7 +13,22 @@ from kgml.loaders.files import load_files
 from kgml.loaders.korea import molit
 from kgml.loaders.reading import Reading
 
-HEADER = "NO 시군구 번지 본번 부번 단지명 전용면적(㎡) 계약년월 계약일 거래금액(만원) 층 건축년도 도로명 해제사유발생일".split()
+HEADER = [
+    "NO",
+    "시군구",
+    "번지",
+    "본번",
+    "부번",
+    "단지명",
+    "전용면적(㎡)",
+    "계약년월",
+    "계약일",
+    "거래금액(만원)",
+    "층",
+    "건축년도",
+    "도로명",
+    "해제사유발생일",
+]
 NOTICE = [["□ 검색조건"], ["실거래구분 : 아파트(매매)"], ["시군구 : 전체"], [""]]
 PINE = [
     "강원도 가상시 솔동",

@@ -1,5 +1,6 @@
 """Korean addresses: their parts as tables give them, and the forms in which they are compared."""
 
+import re
 from collections.abc import Callable, Mapping
 
 import pandas as pd
@@ -15,7 +16,9 @@ _PROVINCES = {
     **{"48": "경상남도", "50": "제주특별자치도", "51": "강원특별자치도", "52": "전북특별자치도"},
 }
 _SHORT = {name: name[0] + name[2] if len(name) == 4 else name[:2] for name in _PROVINCES.values()}
-_PROVINCE = rf"^({'|'.join(sorted(set(_SHORT.values())))})(?:특별시|광역시|특별자치시|특별자치도|시|도)? "
+_PROVINCE = re.compile(
+    rf"({'|'.join(sorted(set(_SHORT.values())))})(?:특별시|광역시|특별자치시|특별자치도|시|도)?"
+)
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 
 
@@ -26,7 +29,7 @@ def by_value(text: pd.Series, change: Callable[[pd.Series], pd.Series]) -> pd.Se
 
 
 def _tidy(text: pd.Series) -> pd.Series:
-    text = text.str.replace(r"\s+", " ", regex=True).str.strip()
+    text = text.str.replace(r"\s{2,}|[\t\r\n]", " ", regex=True).str.strip()
     return text.mask(text.str.lower().isin(["", "-", "null", "nan"]))
 
 
@@ -55,7 +58,7 @@ def read_addresses(table: Table, columns: Mapping[str, str]) -> pd.DataFrame:
     if given.columns.empty:
         return given.reindex(columns=ADDRESS).astype("str").astype("category")
     position = given.groupby(list(given), dropna=False, sort=False).ngroup()
-    parts = given[~position.duplicated()].reindex(columns=fields).astype("str").apply(_tidy).astype("str")
+    parts = given[~position.duplicated()].apply(_tidy).reindex(columns=fields).astype("str")
     code = parts["district-code"].str[:5]
     district = parts["district"].fillna(code.str[:2].map(_PROVINCES).astype("str") + " " + code)
     named = district.str.contains(r"[동읍면리가로]$")
@@ -82,23 +85,27 @@ def split_addresses(whole: pd.Series) -> pd.DataFrame:
     return pd.DataFrame({"district": district, "lot": lot.mask(on_road), "road": road.where(on_road)})
 
 
-def address_keys(addresses: pd.DataFrame) -> pd.DataFrame:
-    """Columns province, city, dong, lot, number (the lot without 산), complex and road, as they are compared.
+def _district_parts(district: str) -> tuple[str | None, str, str | None]:
+    """Province, city and neighbourhood. 강원도, 강원특별자치도 and 강원 are one, as are 수원시 권선구 and 수원권선구."""
+    first, _, rest = district.partition(" ")
+    province = _PROVINCE.fullmatch(_SHORT.get(first, first))
+    rest = re.sub(r"시 (\S+구\b)", r"\1", rest if province else district)
+    city, dong = re.match(r"(\S+[시군구]|\d{5})\b", rest), re.search(r"\S*[동읍면리가로]$", rest)
+    return province[1] if province else None, city[1] if city else "", dong[0] if dong else None
 
-    강원도, 강원특별자치도 and 강원 are one province, and 수원시 권선구 and 수원권선구 one city.
-    """
+
+def address_keys(addresses: pd.DataFrame) -> pd.DataFrame:
+    """Columns province, city, dong, lot, number (the lot without 산), complex and road, as they are compared."""
     text = addresses[ADDRESS].astype("str")
-    first = text["district"].str.replace(r" .*", "", regex=True)
-    district = first.replace(_SHORT) + text["district"].str.replace(r"^\S+", "", regex=True) + " "
-    rest = district.str.replace(_PROVINCE, "", regex=True).str.replace(r"시 (\S+구 )", r"\1", regex=True)
-    lot, road = text["lot"], text["road"]
-    keys = {
-        "province": district.str.extract(_PROVINCE)[0],
-        "city": rest.str.extract(r"^(\S+[시군구]|\d{5}) ")[0].fillna("").where(rest.notna()),
-        "dong": rest.str.extract(r"(\S*[동읍면리가로]) $")[0],
-        "lot": lot.where(lot.str.contains(r"\d")),
-        "number": lot.str.removeprefix("산").where(lot.str.contains(r"\d")),
-        "complex": text["complex"].str.normalize("NFKC").str.replace(" ", "").str.lower(),
-        "road": road.str.replace(" ", "").where(road.str.contains(r"[로길] ?\d+(?:-\d+)?$")),
-    }
-    return pd.DataFrame(keys).astype("str")
+    districts = text["district"].dropna().unique()
+    parts = pd.DataFrame(
+        map(_district_parts, districts), districts, ["province", "city", "dong"], dtype="str"
+    )
+    lot, road = text["lot"].where(text["lot"].str.contains(r"\d")), text["road"]
+    keys = parts.reindex(text["district"]).set_axis(text.index)
+    return keys.assign(
+        lot=lot,
+        number=lot.str.removeprefix("산"),
+        complex=text["complex"].str.normalize("NFKC").str.replace(" ", "").str.lower(),
+        road=road.str.replace(" ", "").where(road.str.contains(r"[로길] ?\d+(?:-\d+)?$")),
+    )

@@ -129,6 +129,8 @@ def locate(addresses: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
     wanted = address_keys(addresses[ADDRESS])
     found = pd.DataFrame({"longitude": np.nan, "latitude": np.nan, "by": None}, index=wanted.index)
     for name, rule in _RULES:
+        if found["by"].notna().all():
+            break
         keys = list(rule)
         omitted = [part for part in _DONG if part not in keys and not (part == "dong" and "road" in keys)]
         left = wanted.dropna(subset=keys)
