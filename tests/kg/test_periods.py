@@ -1,7 +1,7 @@
 import pytest
 
 from kgml.base.errors import UsageError
-from kgml.kg.periods import choose_periods, parse_period, parse_periods
+from kgml.kg.periods import choose_periods, following, parse_period, parse_periods
 
 UK = "http://reference.data.gov.uk/id/"
 
@@ -79,3 +79,21 @@ def test_choosing():
     assert choose_periods("Wave 2", ["w1", "w2"], {"w2": "Wave 2"}) == ["w2"]
     with pytest.raises(UsageError, match="It has 2004-2006, 2005-2007, 2006-2008"):
         choose_periods("1999", spans, {})
+
+
+@pytest.mark.parametrize(
+    ("text", "after"),
+    [
+        ("2020", "2021"),
+        ("2020-Q4", "2021-Q1"),
+        ("2020-12", "2021-01"),
+        ("2019-2020", "2020-2021"),
+        ("2019-2020-Q4", "2020-2021-Q1"),
+        ("2019-2020-Q3", "2019-2020-Q4"),
+        ("2004-2006", "2005-2007"),
+        ("2020-W53", "2021-W01"),
+        ("2020-02-29", "2020-03-01"),
+    ],
+)
+def test_the_following_period(text, after):
+    assert following(parse_period(text)) == parse_period(after)

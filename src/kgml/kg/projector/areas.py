@@ -159,15 +159,9 @@ def members(survey: Survey, chosen: list[str], account: Account) -> pd.Index:
     here = pd.Index(survey.cube.codes(structure.area_dimension), dtype="str")
     ids = level.index[level.isin(chosen)]
     ids = ids[ids.isin(here)] if survey.narrowed else ids
-    totals = ids[:0]
-    for column in spread(survey.cube)[:50]:
-        rows = column.rows[column.rows["area"].isin(ids)]
-        latest = rows[rows["period"] == next(reversed(survey.periods), "")]
-        totals = totals.union(levels.summed(latest["value"].set_axis(latest["area"].astype("str"))))
     wholes, strangers = _by_shape(geography.places.reindex(ids), here)
-    totals = totals.union(wholes)
-    ids = ids.difference(strangers)
-    ids = ids.difference(totals)
+    totals = totals_among(survey, ids).union(wholes)
+    ids = ids.difference(strangers).difference(totals)
 
     others = survey.observed.difference(ids)
     kinds = level[others].mask(others.isin(totals), levels.TOTALS)
@@ -193,8 +187,23 @@ def members(survey: Survey, chosen: list[str], account: Account) -> pd.Index:
     return ids
 
 
+def totals_among(survey: Survey, ids: pd.Index) -> pd.Index:
+    """An area with no shape that is the sum of the others. A capital may be so once, by chance, but not often."""
+    if survey.geography.places.geometry.reindex(ids).notna().all():
+        return ids[:0]
+    largest, summed = Counter[str](), Counter[str]()
+    for column in spread(survey.cube)[:50]:
+        rows = column.rows.dropna()
+        rows = rows[rows["area"].isin(ids) & (rows["period"] == next(reversed(survey.periods), ""))]
+        values = rows["value"]
+        if values.dtype.kind == "f" and (values > 0).sum() >= 5 and values.min() >= 0:
+            largest[area := rows["area"].iloc[values.argmax()]] += 1
+            summed[area] += values.max() >= 100 and abs(values.sum() / values.max() - 2) < 4e-4
+    return ids[ids.isin([area for area, times in summed.items() if 3 * times >= largest[area]])]
+
+
 def _by_shape(places: pd.DataFrame, listed_here: pd.Index) -> tuple[pd.Index, pd.Index]:
-    """The areas that are made of others, and those that the cube does not list and that do not fit with its own.
+    """The areas that are made of others, and those outside the cube that do not fit with its own.
 
     Two vintages of zones overlap, and with no declared level a place with no shape may be of either.
     """
@@ -218,7 +227,10 @@ def area_draft(survey: Survey, ids: pd.Index, panel: bool) -> Draft:
     """These areas as nodes, with the parents that are declared, nested in the cube, or found by place."""
     structure, geography = survey.cube.structure, survey.geography
     sites = site_table(ids, geography, structure.labels)
-    parents, labels = parents_of(sites, survey.level, survey.parents, geography), dict(structure.labels)
+    parents, labels = (
+        levels.parents_of(sites, survey.level, survey.parents, geography),
+        dict(structure.labels),
+    )
     nodes = area_nodes(ids, survey.periods, panel)
     for dimension, codes in describing(survey.cube).items():
         parents[words.short(structure, dimension)] = codes.reindex(ids)
@@ -241,24 +253,6 @@ def area_draft(survey: Survey, ids: pd.Index, panel: bool) -> Draft:
 def carried_name(name: str) -> str:
     """A name for a column of nodes that does not hide one of the graph's own."""
     return f"{name}_" if name in ("node", "site", "period", "time", "geometry") else name
-
-
-def parents_of(
-    sites: pd.DataFrame, level: pd.Series, parents: pd.DataFrame, geography: Geography
-) -> pd.DataFrame:
-    """What contains each site at each level. Where that is not declared, shapes decide."""
-    declared = levels.ancestors(sites.index, parents)
-    below = parents["place"][parents["parent"].isin(sites.index)]
-    named = {*level.reindex(pd.concat([declared["parent"], below]).unique()), levels.TOTALS}
-    shapes = geography.places.geometry.dropna()
-    kinds = level.reindex(shapes.index)
-    # Shapes of the sites' own level are their peers; but a site that is a point has none.
-    if (shapely.get_dimensions(sites["geometry"].to_numpy()) == 2).any():
-        named |= set(level.reindex(sites.index))
-    shapes = shapes[~kinds.isin(named) & ~shapes.index.isin(sites.index)]
-    found = levels.containing(sites["geometry"], shapes).sort_values(["place", "parent"])
-    found = found[~found.assign(parent=level.reindex(found["parent"]).to_numpy()).duplicated()]
-    return levels.tiers(sites.index, pd.concat([declared, found], ignore_index=True), level)
 
 
 def values_at(column: Column, nodes: pd.DataFrame) -> tuple[pd.Series, pd.Series]:

@@ -54,7 +54,7 @@ class Column:
     @property
     def conflicts(self) -> pd.DataFrame:
         rows, clash = self._distinct
-        return rows[clash].astype("str").sort_values(["area", "period", "value"])
+        return rows[clash].astype("str").sort_values(["area", "period", "value"]) if clash.any() else rows[:0]
 
     @property
     def label(self) -> str:
@@ -109,7 +109,10 @@ def describing(cube: Cube) -> dict[str, pd.Series]:
             codes = pairs.set_index(structure.area_dimension)[dimension]
             # Each province may have a row for "all" its areas.
             repeated = codes.index[codes.index.duplicated()].unique()
-            if all(words.is_total_area(structure.label(area)) for area in repeated):
+            if (
+                len(repeated) < 9
+                and words.are_totals(pd.Series(map(structure.label, repeated), dtype="str")).all()
+            ):
                 codes = codes.drop(repeated)
                 if codes.nunique() > 1:
                     found[dimension] = codes

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from kgml.base.errors import DataError, UsageError, listed
-from kgml.base.progress import tell
-from kgml.kg.cube import Structure
-from kgml.kg.geography import Geography
+from kgml.base.progress import Note, tell
 from kgml.kg.graph import GeoGraph
 from kgml.kg.indicator import Indicator
-from kgml.kg.periods import Period, choose_periods, following, parse_period
 from kgml.kg.projection import Projection, Selection
-from kgml.kg.projector import areas, drafting, features, linking, naming, records, rolling, screening, words
+from kgml.kg.projector import arrivals, linking, records
 from kgml.kg.projector.account import Account, counted
-from kgml.kg.projector.draft import Draft, Feature, area_nodes, timeline
+from kgml.kg.projector.draft import Feature, area_nodes
 from kgml.kg.source import Source
-from kgml.kg.terms import local_name
+
+# Ends the id of a new record or site where a different one has that id: two files may both count from 1.
+_NEW = "+new"
 
 
 def extend(
@@ -29,289 +29,116 @@ def extend(
     last features. An area that a source describes again takes the source's values.
     """
     graph, account = projection.graph, Account()
-    if source is not None:
-        cube = cube or _find_cube(source, projection.indicator)
-        draft, offered, geography = _read(projection, selection, source, cube, period, account)
-        table = _aligned(projection, draft, offered, account)
-    elif period is None:
-        return graph, graph.index
-    elif graph.kind != "panel":
-        raise UsageError("--period alone forecasts from a panel, and this run is not one. Give --source too.")
-    else:
-        periods = _panel_periods(graph, period)
-        draft = _own_draft(graph, periods)
-        if draft.nodes.index.isin(graph.index).all():
-            return graph, draft.nodes.index.rename("node")
-        table, geography = _carried(graph, draft.nodes), Geography.of()
-        account.note("features", "Carried forward from each area's last period.", "--source")
-    extended, ids = _merged(graph, draft, table, geography)
-    tell(*account.notes)
-    return extended, ids
-
-
-def _find_cube(source: Source, target: Indicator) -> str:
-    titles = source.titles()
-    found = (
-        [c for c in titles if c == target.cube]
-        or [c for c in titles if source.structure(c).located]
-        or list(titles)
-    )
-    if (len(found) > 1 and source.structure(found[0]).located) or not found:
-        raise UsageError(f"Say which cube holds the new nodes: --cube {listed(map(local_name, found))}.")
-    return found[0]
-
-
-def _periods(graph: GeoGraph) -> dict[str, Period]:
-    times = graph.nodes.groupby("period")["time"].first().dropna().sort_values()
-    texts = {code: graph.labels.get(code, code) for code in times.index}
-    return {
-        code: parse_period(texts[code]) or Period(t - 0.5, t + 0.5, texts[code]) for code, t in times.items()
-    }
-
-
-def _panel_periods(graph: GeoGraph, given: str) -> dict[str, Period]:
-    """The periods that --period names among the panel's own and the hundred that follow."""
-    known = _periods(graph)
-    code, last = next(reversed(known.items()))
-    stem, line = code.removesuffix(last.text) if code.endswith(last.text) else "", dict(known)
-    while len(line) < len(known) + 100 and (after := following(last)):
-        line[stem + after.text] = last = after
-    open_ended = given.strip().casefold() == "all" or given.strip().endswith("..")
-    line = known if open_ended else line
-    return {code: line[code] for code in choose_periods(given, line, {c: p.text for c, p in line.items()})}
-
-
-def _own_draft(graph: GeoGraph, periods: dict[str, Period]) -> Draft:
-    nodes = area_nodes(graph.sites.index, periods, graph.kind == "panel")
-    sites, parents = graph.sites[["code", "name", "geometry"]], pd.DataFrame(graph.sites[list(graph.levels)])
-    return Draft(graph.kind, Structure("", (), ()), nodes, sites, parents, periods)
-
-
-def _carried(graph: GeoGraph, nodes: pd.DataFrame) -> pd.DataFrame:
-    """For each node, its own features if the graph has it, else the last known at its site."""
-    order = graph.nodes.sort_values("time", kind="stable").index
-    last = (
-        graph.features.loc[order]
-        .groupby(graph.nodes["site"])
-        .last()
-        .reindex(nodes["site"])
-        .set_axis(nodes.index)
-    )
-    held = nodes.index.isin(graph.index) & (graph.kind != "records")
-    return pd.concat([graph.features.loc[nodes.index[held]], last[~held]]).reindex(nodes.index)
-
-
-def _read(
-    projection: Projection,
-    selection: Selection,
-    source: Source,
-    cube: str,
-    period: str | None,
-    account: Account,
-) -> tuple[Draft, list[Feature], Geography]:
-    """The new source's nodes and all its features. It need not hold the target."""
-    graph, structure = projection.graph, source.structure(cube)
-    if graph.kind == "records" and not structure.located:
-        raise DataError(
-            f'The run learnt from located records, and "{structure.title}" holds figures for areas.'
-        )
-    held = {*structure.dimensions, *structure.attributes}
-    where = {
-        k: v
-        for k, v in selection.where.items()
-        if any(naming.matches(k, (t, local_name(t), structure.label(t))) for t in held)
-    }
-    asked = Selection(
-        period=period,
-        absent=selection.absent,
-        edges=selection.edges,
-        static=("all",) * bool(selection.static),
-        where=where if structure.located else {},
-        statistic=None if selection.level else selection.statistic,
-    )
-    if structure.located:
-        table, site = drafting.read_records(source, cube, asked, account)
-        draft = records.record_draft(table, site, structure, source.geography())
-    else:
-        draft = _area_draft(graph, source, cube, asked, selection.level)
-    columns = features.read_columns(source, draft, asked.model_copy(update={"features": ("*",)}), Account())
-    if not structure.located:
-        columns = features.cube_columns(source, cube, draft, Account(), whole=True) + columns
-    geography, surfaces = source.geography(), features.sample_surfaces(source, draft)
-    joined = features.join_columns(
-        columns, draft, geography, asked, Account(), past_only=projection.past_only, surfaces=surfaces
-    )
-    offered = [screening.without_codes(feature)[0] for feature in (*draft.features, *surfaces, *joined)]
-    if draft.kind == "records" and graph.kind != "records":
-        level, blank = rolling.find_level(draft, str(selection.level)), pd.Series(0.0, draft.nodes.index)
-        panel = graph.kind == "panel"
-        draft, offered, _ = rolling.roll_up(
-            draft, offered, blank, geography, level, "count", panel, Account()
-        )
-    return draft, offered, geography
-
-
-def _area_draft(graph: GeoGraph, source: Source, cube: str, selection: Selection, level: str | None) -> Draft:
-    structure, known = source.structure(cube), _periods(graph)
-    if structure.area_dimension is None:
-        raise DataError(f'"{structure.title}" has no area dimension. Name it with --area.')
-    held = timeline(list(source.periods(cube)), structure) if structure.period_dimension else {}
-    if graph.kind == "panel":
-        texts, lengths = {p.text for p in known.values()}, {p.months for p in known.values()}
-        alike = {code: span for code, span in held.items() if span.months in lengths}
-        newer = {
-            code: span
-            for code, span in alike.items()
-            if span.text not in texts and span > max(known.values())
-        }
-        if selection.period is None and not alike:
-            raise UsageError(
-                f'"{structure.title}" has no periods like the panel\'s. Say which to predict with --period.'
+    if source is None:
+        return _forecast(graph, period) if period else (graph, graph.index)
+    cube = cube or arrivals.find_cube(source, projection.indicator)
+    draft, offered, geography = arrivals.read_arrivals(projection, selection, source, cube, period, account)
+    nodes, sites = linking.node_table(draft), linking.located(draft, graph.crs)[0]
+    if graph.kind == "records" and graph.placed:
+        ids = _site_ids(graph, sites)
+        nodes, sites = nodes.assign(site=nodes["site"].map(ids)), sites.set_axis(ids.array)
+    table = _aligned(projection, nodes, offered, account)
+    if graph.kind == "records":
+        nodes.index = table.index = _record_ids(graph, nodes, table)
+    extended = _with_nodes(graph, nodes, table)
+    sites = sites[~sites.index.isin(graph.sites.index) & ~sites.index.duplicated()]
+    if len(sites):
+        if graph.placed and len(lost := sites["name"][sites["x"].isna()]):
+            raise DataError(
+                f"The run needs to know where each place is. Add --boundaries for: {listed(lost)}."
             )
-        periods = _panel_periods(graph, selection.period) if selection.period else newer or alike
-        # One period has one code, however the new source spells it.
-        codes = {span.text: code for code, span in known.items()}
-        periods = {codes.get(span.text, code): span for code, span in periods.items()}
-    elif selection.period and held:
-        code = choose_periods(selection.period, held, structure.labels)[-1]
-        periods = {code: held[code]}
-    else:
-        periods = dict(list(held.items())[-1:]) or known
-    texts = {span.text for span in periods.values()}
-    codes_read = [code for code, span in held.items() if span.text in texts] or list(held)[-1:]
-    read = source.read(cube, {str(structure.period_dimension): codes_read} if held else None)
-    listed_here = pd.Index(read.codes(structure.area_dimension), dtype="str")
-    if listed_here.empty:
-        raise DataError(f'"{structure.title}" has no areas to predict.')
-    survey = areas.survey_of(read, listed_here, [], source.geography(), Selection())
-    shared = listed_here.intersection(graph.sites.index)
-    chosen = sorted(survey.level[shared].unique()) or areas.choose_level(survey, level)
-    ids = survey.level.index[survey.level.isin(chosen)]
-    return areas.area_draft(
-        replace(survey, periods=periods),
-        ids[ids.isin(listed_here) | ids.isin(graph.sites.index)],
-        graph.kind == "panel",
-    )
+        sites = sites.reindex(columns=graph.sites.columns).astype(graph.sites.dtypes.to_dict())
+        sites = sites if graph.crs else sites.assign(x=np.nan, y=np.nan)
+        extended = replace(extended, sites=pd.concat([graph.sites, sites]))
+    if len(sites) or graph.rule.among_nodes:
+        declared = graph.edges[["focal", "neighbour"]].rename(columns={"focal": "place"})
+        extended = linking.link(extended, pd.concat([declared, geography.neighbours]))
+    tell(*source.notes(), *account.notes)
+    labels = {**linking.parent_labels(draft, geography), **graph.labels}
+    return replace(extended, labels=labels), nodes.index.sort_values().rename("node")
+
+
+def _forecast(graph: GeoGraph, period: str) -> tuple[GeoGraph, pd.Index]:
+    if graph.kind != "panel":
+        raise UsageError("--period alone forecasts from a panel, and this run is not one. Give --source too.")
+    periods = arrivals.panel_periods(graph, period)
+    nodes = area_nodes(graph.sites.index, periods, panel=True).rename_axis("node")
+    new = nodes[~nodes.index.isin(graph.index)]
+    if new.empty:
+        return graph, nodes.index
+    if len(graph.features.columns):
+        tell(Note("features", "Carried forward from each area's last period.", "--source"))
+    new = new.assign(time=new["period"].map({code: span.middle for code, span in periods.items()}))
+    labels = {**graph.labels, **{code: span.text for code, span in periods.items()}}
+    return replace(_with_nodes(graph, new, _carried(graph, graph.features, new)), labels=labels), nodes.index
+
+
+def _carried(graph: GeoGraph, table: pd.DataFrame, nodes: pd.DataFrame) -> pd.DataFrame:
+    """For each node, its own row of the table if it is one of the graph's areas, else the last at its site."""
+    order = graph.nodes.sort_values("time", kind="stable").index
+    last = table.loc[order].groupby(graph.nodes["site"]).last().reindex(nodes["site"]).set_axis(nodes.index)
+    held = graph.nodes["site"].reindex(nodes.index) == nodes["site"]
+    held &= graph.nodes["period"].reindex(nodes.index) == nodes["period"]
+    return pd.concat([table.loc[nodes.index[held]], last[~held]]).reindex(nodes.index)
 
 
 def _aligned(
-    projection: Projection, draft: Draft, offered: Sequence[Feature], account: Account
+    projection: Projection, nodes: pd.DataFrame, offered: Sequence[Feature], account: Account
 ) -> pd.DataFrame:
     """The graph's features at the new nodes. Where the source lacks one, a known site keeps its own."""
-    graph, columns, absent, kept = projection.graph, {}, [], []
-    carried = _carried(graph, draft.nodes)
+    graph, absent, kept = projection.graph, [], []
+    table = _carried(graph, graph.features, nodes)
     for name, old in graph.features.items():
         indicator = graph.indicators.get(name, Indicator(name))
-        if found := _counterpart(name, indicator, offered):
-            if found.values.notna().any() and (found.values.dtype.kind == "f") != (old.dtype.kind == "f"):
-                if old.dtype.kind == "f":
-                    raise DataError(f'"{name}" held numbers when the run was trained, and now holds text.')
-                found = replace(found, values=found.values.map("{:.15g}".format, na_action="ignore"))
-            columns[name] = found.values
-            continue
-        own = (
-            graph.kind == "records" and indicator.cube == projection.indicator.cube
-        ) or name == records.TIME
-        (absent if own or carried[name].isna().all() else kept).append(name)
-        columns[name] = carried[name]
+        if (found := arrivals.counterpart(name, indicator, offered)) is None:
+            own = graph.kind == "records" and (
+                indicator.cube == projection.indicator.cube or name == records.TIME
+            )
+            (absent if own or table[name].isna().all() else kept).append(name)
+        elif found.values.dtype.kind == "f" and old.dtype.kind != "f":
+            table[name] = found.values.map("{:.15g}".format, na_action="ignore")
+        elif found.values.dtype.kind != "f" and old.dtype.kind == "f" and found.values.notna().any():
+            raise DataError(
+                f'"{name}" held numbers in training, and now holds "{found.values.dropna().iloc[0]}".'
+            )
+        else:
+            table[name] = found.values
     if absent:
         raise DataError(
-            f"The run needs {listed(absent)}, and the new source lacks {'it' if len(absent) == 1 else 'them'}. "
-            "Give every source that training had, and --near if it was used."
+            f"The run needs {listed(absent)}, which the new source lacks. "
+            "Give every kind of source that training had, and --near if it was used."
         )
     if kept:
-        new = (~draft.nodes["site"].isin(graph.sites.index)).sum()
+        new = (~nodes["site"].isin(graph.sites.index)).sum()
         lacking = f", and missing for {counted(new, 'node')} at new places" if new else ""
         account.note(
             "features", f"Not in the source, so taken from the run{lacking}: {listed(kept, 4)}.", "--source"
         )
-    return pd.DataFrame(columns, draft.nodes.index)
+    return table
 
 
-def _counterpart(name: str, indicator: Indicator, offered: Sequence[Feature]) -> Feature | None:
-    """The same slice of the same cube; else of a file with another name; else the feature of that name."""
-
-    def slice_of(i: Indicator) -> tuple[object, ...]:
-        return (
-            local_name(i.measure or ""),
-            sorted(map(local_name, i.codes.values())),
-            local_name(i.unit or ""),
-        )
-
-    same = [f for f in offered if indicator.measure and slice_of(f.indicator) == slice_of(indicator)]
-    named = [f for f in offered if f.name == name]
-    renamed = [
-        f
-        for f in same
-        if f.structure and (f.indicator.codes or not words.is_generic(f.structure, str(indicator.measure)))
-    ]
-    found = (
-        [f for f in same if f.indicator.cube == indicator.cube]
-        or named
-        or (renamed if len(renamed) == 1 else [])
-    )
-    return found[0] if found else None
+def _site_ids(graph: GeoGraph, sites: pd.DataFrame) -> pd.Series:
+    """For each new site, the graph's at the same point, else an id of its own."""
+    old, new = (pd.MultiIndex.from_frame(table[["x", "y"]].round(3)) for table in (graph.sites, sites))
+    found = graph.sites.index.to_series(index=old)[~old.duplicated()].reindex(new).set_axis(sites.index)
+    fresh = sites.index.where(~sites.index.isin(graph.sites.index), sites.index + _NEW)
+    return found.fillna(fresh.to_series(index=sites.index))
 
 
-def _merged(
-    graph: GeoGraph, draft: Draft, table: pd.DataFrame, geography: Geography
-) -> tuple[GeoGraph, pd.Index]:
-    sites, _, _ = linking.located(draft, graph.crs)
-    nodes = linking.node_table(draft)
-    if graph.kind == "records":
-        nodes, table, sites = _among_records(graph, nodes, table, sites)
-    sites = sites[~sites.index.isin(graph.sites.index)].reindex(columns=graph.sites.columns)
-    if graph.crs is None:
-        sites = sites.assign(x=float("nan"), y=float("nan"))
-    elif graph.placed and len(lost := sites["name"][sites["x"].isna()]):
-        raise DataError(
-            f"The run needs to know where each place is, and these have no shape: {listed(lost)}. Add --boundaries."
-        )
-    stays = ~graph.index.isin(nodes.index)
-    # What only groups the nodes stays as it was, or as it last was at the site.
-    before = graph.nodes.reindex(nodes.index)
-    if graph.kind == "panel":
-        before = (
-            graph.nodes.sort_values("time")
-            .groupby("site")
-            .last()
-            .reindex(nodes["site"])
-            .set_axis(nodes.index)
-        )
-    nodes = nodes.assign(**{name: before[name] for name in graph.nodes if name not in nodes})
-    extended = replace(
-        graph,
-        nodes=_stacked(graph.nodes[stays], nodes),
-        features=_stacked(graph.features[stays], table),
-        sites=pd.concat([graph.sites, sites.astype(graph.sites.dtypes.to_dict())])
-        if len(sites)
-        else graph.sites,
-        labels={**linking.parent_labels(draft, geography), **graph.labels},
-    )
-    if len(sites) or graph.rule.among_nodes:
-        declared = graph.edges[["focal", "neighbour"]].rename(columns={"focal": "place"})
-        extended = linking.link(extended, pd.concat([declared, geography.neighbours]))
-    return extended, nodes.index.sort_values().rename("node")
-
-
-def _among_records(
-    graph: GeoGraph, nodes: pd.DataFrame, table: pd.DataFrame, sites: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """A site is known by its point, and a record by its content: two files may both number theirs from 1."""
-    if graph.placed:
-        known = graph.sites.index.to_series().set_axis(
-            pd.MultiIndex.from_frame(graph.sites[["x", "y"]].round(3))
-        )
-        found = known[~known.index.duplicated()].reindex(pd.MultiIndex.from_frame(sites[["x", "y"]].round(3)))
-        fresh = sites.index.where(~sites.index.isin(graph.sites.index), sites.index + "+new")
-        ids = found.set_axis(sites.index).fillna(fresh.to_series(index=sites.index))
-        nodes, sites = nodes.assign(site=nodes["site"].map(ids)), sites.set_axis(ids.array)
+def _record_ids(graph: GeoGraph, nodes: pd.DataFrame, table: pd.DataFrame) -> pd.Index:
     old, new = graph.features.reindex(nodes.index).astype(object), table.astype(object)
-    same = ((old == new) | (old.isna() & new.isna())).all(axis=1) & (
-        graph.nodes["site"].reindex(nodes.index) == nodes["site"]
+    same = ((old == new) | (old.isna() & new.isna())).all(axis=1)
+    same &= graph.nodes["site"].reindex(nodes.index) == nodes["site"]
+    return nodes.index.where(same | ~nodes.index.isin(graph.index), nodes.index + _NEW)
+
+
+def _with_nodes(graph: GeoGraph, nodes: pd.DataFrame, table: pd.DataFrame) -> GeoGraph:
+    """What only groups the nodes stays as it was, or as it last was at the site."""
+    groups = graph.nodes.drop(columns=nodes.columns, errors="ignore")
+    nodes, stays = nodes.join(_carried(graph, groups, nodes)), ~graph.index.isin(nodes.index)
+    return replace(
+        graph, nodes=_stacked(graph.nodes[stays], nodes), features=_stacked(graph.features[stays], table)
     )
-    index = nodes.index.where(same | ~nodes.index.isin(graph.index), nodes.index + "+new")
-    return nodes.set_axis(index), table.set_axis(index), sites[~sites.index.duplicated()]
 
 
 def _stacked(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
@@ -320,7 +147,7 @@ def _stacked(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     for name, values in old.items():
         added = new[name]
         if isinstance(values.dtype, pd.CategoricalDtype):
-            added = added.astype("str")
+            added = added.astype(object).astype("str")
             values = values.cat.add_categories(
                 pd.Index(added.dropna().unique()).difference(values.cat.categories)
             )

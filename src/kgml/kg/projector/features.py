@@ -117,8 +117,9 @@ def join_columns(
     *,
     past_only: bool,
     surfaces: Sequence[Feature] = (),
+    check: bool = True,
 ) -> list[Feature]:
-    """Each column as a feature, less those that have nothing for the nodes."""
+    """Each column as a feature, less those with nothing for the nodes. `check` refuses an unknown --static."""
     joiner, zeros = Joiner(draft), selection.absent == "zero"
     taken = [feature.name for feature in (*draft.features, *surfaces)]
     names = naming.name_columns(columns, taken, draft.structure.iri)
@@ -127,7 +128,9 @@ def join_columns(
         Feature(n, c.indicator(), pd.Series(), c.structure) for n, c in zip(names, columns, strict=True)
     ]
     patterns = [pattern for pattern in selection.static if folded(pattern) != "all"]
-    static = naming.pick(patterns, [*offered, *draft.features, *surfaces], "feature or cube")
+    static = naming.pick(
+        patterns, [*offered, *draft.features, *surfaces], "feature or cube" if check else None
+    )
     features, apart, future, rolled, children = [], [], [], [], None
     for name, column in zip(names, columns, strict=True):
         if selection.statistic and draft.kind != "records" and (joiner.match(column) or [1])[0] is not None:

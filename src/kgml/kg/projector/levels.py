@@ -77,17 +77,7 @@ def classify(
         for form in (r"[A-Za-z]{2}", r"[A-Za-z]{3}"):
             if len(codes) >= 10 and (fits := codes.str.fullmatch(form)).mean() >= 0.75:
                 kind[codes.index[~fits & codes.str.fullmatch(r"[A-Z][A-Z0-9_]+")]] = TOTALS
-    short = named[named["name"].str.len() < 40]
-    kind[short.index[[words.is_total_area(name) for name in short["name"]]]] = TOTALS
-    return kind, parents
-
-
-def summed(values: pd.Series) -> pd.Index:
-    """The area whose value is the sum of all the others', if there is one."""
-    known = values.dropna()
-    if known.dtype.kind != "f" or (known > 0).sum() < 5 or known.min() < 0:
-        return known.index[:0]
-    return known.index[np.isclose(known, known.sum() / 2, rtol=2e-4, atol=0)]
+    return kind.mask(words.are_totals(named["name"]), TOTALS), parents
 
 
 def sizes(shapes: pd.Series) -> np.ndarray:
@@ -136,3 +126,30 @@ def tiers(ids: pd.Index, pairs: pd.DataFrame, level: pd.Series) -> pd.DataFrame:
 def finest_first(parents: pd.DataFrame) -> pd.DataFrame:
     size = parents.count() / parents.nunique().clip(lower=1)
     return parents[sorted(parents, key=lambda name: (size[name], name))]
+
+
+def parents_of(
+    sites: pd.DataFrame, level: pd.Series, parents: pd.DataFrame, geography: Geography
+) -> pd.DataFrame:
+    """What contains each site at each level. Where that is not declared, shapes decide."""
+    declared = ancestors(sites.index, parents)
+    below = parents["place"][parents["parent"].isin(sites.index)]
+    named = {*level.reindex(pd.concat([declared["parent"], below]).unique()), TOTALS}
+    shapes = geography.places.geometry.dropna()
+    kinds = level.reindex(shapes.index)
+    # Shapes of the sites' own level are their peers; but a site that is a point has none.
+    if (shapely.get_dimensions(sites["geometry"].to_numpy()) == 2).any():
+        named |= set(level.reindex(sites.index))
+    shapes = shapes[~kinds.isin(named) & ~shapes.index.isin(sites.index)]
+    found = containing(sites["geometry"], shapes).sort_values(["place", "parent"])
+    found = found[~found.assign(parent=level.reindex(found["parent"]).to_numpy()).duplicated()]
+    above = found.merge(
+        ancestors(pd.Index(found["parent"].unique()), parents).set_axis(["parent", "up"], axis=1)
+    )
+    above = above[
+        ~level.reindex(above["up"]).isin({*named, *level.reindex(found["parent"].unique())}).to_numpy()
+    ]
+    pairs = pd.concat(
+        [declared, found, above[["place", "up"]].rename(columns={"up": "parent"})], ignore_index=True
+    )
+    return tiers(sites.index, pairs.drop_duplicates(), level)

@@ -62,8 +62,11 @@ def cube_names(structure: Structure) -> list[str]:
     return [structure.iri, local_name(structure.iri), structure.title, words.short_title(structure)]
 
 
-def pick(patterns: Sequence[str], features: Sequence[Feature], what: str) -> set[str]:
-    """The features that the patterns name: by name, else by label or measure, else by cube."""
+def pick(patterns: Sequence[str], features: Sequence[Feature], what: str | None) -> set[str]:
+    """The features that the patterns name: by name, else by label or measure, else by cube.
+
+    One that names nothing is refused as an unknown `what`, if that is given.
+    """
     picked: set[str] = set()
     for pattern in patterns:
         tests = (
@@ -76,9 +79,9 @@ def pick(patterns: Sequence[str], features: Sequence[Feature], what: str) -> set
             ),
         )
         found = [{f.name for f in features if matches(pattern, names(f))} for names in tests]
-        if not any(found):
+        if what and not any(found):
             raise unknown(what, pattern, sorted(feature.name for feature in features))
-        picked |= set().union(*found) if "*" in pattern else next(filter(None, found))
+        picked |= set().union(*found) if "*" in pattern else next(filter(None, found), set())
     return picked
 
 

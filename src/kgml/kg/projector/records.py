@@ -10,7 +10,7 @@ from kgml.kg.geography import Geography
 from kgml.kg.indicator import Indicator
 from kgml.kg.projector import levels, naming, words
 from kgml.kg.projector.account import Account, counted
-from kgml.kg.projector.areas import carried_name, parents_of
+from kgml.kg.projector.areas import carried_name
 from kgml.kg.projector.columns import NONE, Column, finite, readable
 from kgml.kg.projector.draft import Draft, Feature, site_table, timeline
 from kgml.kg.terms import folded
@@ -105,5 +105,5 @@ def record_draft(table: pd.DataFrame, site: pd.Series, structure: Structure, geo
     level, pairs = levels.classify(
         areas.union(geography.parents["parent"].unique()), geography, structure.labels
     )
-    parents = parents_of(sites, level, pairs, geography)
+    parents = levels.parents_of(sites, level, pairs, geography)
     return Draft("records", structure, nodes, sites, parents, periods, tuple(features), structure.labels)

@@ -54,8 +54,7 @@ def choose_column(columns: Sequence[Column], account: Account) -> Column:
 
 def name_conflicts(column: Column, name: str, areas: pd.Index, account: Account) -> None:
     conflicts = column.conflicts
-    conflicts = conflicts[conflicts["area"].isin(areas)]
-    if len(conflicts):
+    if len(conflicts) and len(conflicts := conflicts[conflicts["area"].isin(areas)]):
         account.record("conflicts", conflicts.assign(indicator=name))
         cells = conflicts.groupby(["area", "period"])["value"].agg(" and ".join)
         shown = listed(

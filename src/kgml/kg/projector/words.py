@@ -2,6 +2,8 @@
 
 import re
 
+import pandas as pd
+
 from kgml.kg.cube import Structure
 from kgml.kg.terms import folded, local_name
 
@@ -71,8 +73,10 @@ def _begins_as_total(name: str) -> bool:
     return bool(parts) and parts[0] in _TOTALS and not {"other", "except", "excluding"} & set(parts)
 
 
-def is_total_area(name: str) -> bool:
-    return folded(name) in _TOTAL_AREAS or folded(name).startswith("total ")
+def are_totals(names: pd.Series) -> pd.Series:
+    """Whether each name of an area stands for all of them."""
+    names = names.str.strip().str.lower()
+    return names.isin(_TOTAL_AREAS) | names.str.startswith("total ")
 
 
 def subject(text: str) -> tuple[frozenset[str], frozenset[str]]:
