@@ -165,6 +165,6 @@ def load_object(item: Any, reading: Reading, name: str) -> Holdings:
 
         return files.load_object(item, reading)
     raise UsageError(
-        f"An object of type {type(item).__name__} is not a source. Give a path, a URL, a pandas DataFrame, an rdflib Graph, "
-        "a pyoxigraph Store or a SPARQLWrapper."
+        f"An object of type {type(item).__name__} is not a source. Give a path, a URL, a pandas DataFrame, "
+        "an rdflib Graph, a pyoxigraph Store or a SPARQLWrapper."
     )

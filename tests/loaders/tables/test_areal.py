@@ -63,7 +63,7 @@ def test_a_column_for_each_year(tmp_path):
 
 
 def test_sizes_and_counts_are_not_taken_for_areas_or_years(tmp_path):
-    text = "zone,area,rural_population,homes,kind\nZ1,120,2001,1990,town\nZ2,130,2002,1991,farm\nZ3,140,2003,1992,town\n"
+    text = "zone,area,rural_population,homes,kind\nZ1,120,2001,1990,town\nZ2,13,2002,1991,farm\nZ3,14,2003,1992,town\n"
     cube = cube_of(write(tmp_path, "t.csv", text))
     assert cube.structure.dimensions == ("zone",)
     assert cube.structure.measures == ("area", "rural_population", "homes", "kind")

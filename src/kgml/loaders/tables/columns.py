@@ -115,8 +115,8 @@ class Column:
     def kind(self) -> Kind:
         """Numbers with a few odd cells are numbers still, so that those cells are refused and not hidden."""
         cells = self.table.cells[self.name]
-        if cells.dtype != "str":
-            return "empty" if cells.isna().all() else "id" if self._is_id() else "number"
+        if (plain := spellings.plain_numbers(cells) if cells.dtype == "str" else cells) is not None:
+            return "empty" if plain.isna().all() else "id" if self._is_id() else "number"
         if self._spelt.empty:
             return "empty"
         sample = self._spelt.sort_values().iloc[:: len(self._spelt) // 500 + 1]
@@ -136,7 +136,7 @@ class Column:
         cells = self.table.cells[self.name]
         if not self.whole and not self.named(r"(.* )?id"):
             return False
-        if self.named(_ID) or (cells.dtype == "str" and self._spelt.str.match(r"0\d{3}").any()):
+        if self.named(_ID) or (cells.dtype == "str" and cells.str.match(r"0\d{3}").any()):
             return True
         # Row numbers under any name. A rank looks the same, and is data.
         first = self.name == self.table.cells.columns[0]

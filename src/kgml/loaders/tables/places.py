@@ -25,7 +25,8 @@ def is_spatial(column: Column) -> bool:
     """A number is an area's code only if its name allows no other reading: "area" is often a size."""
     if column.kind == "date" or (column.kind == "number" and (column.named(_SIZE) or not column.whole)):
         return False
-    return roles.area_dimension({column.name: column.codes.cat.categories[:2000].tolist()}) is not None
+    sample = column.table.cells[column.name].dropna().iloc[:200].astype("str").tolist()
+    return roles.area_dimension({column.name: sample}) is not None
 
 
 def _codelike(column: Column) -> tuple[bool, bool]:

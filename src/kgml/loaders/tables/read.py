@@ -32,6 +32,7 @@ from kgml.loaders.tables import spellings
 HEAD_ROWS = 100
 MAX_COLUMNS = 20_000
 MAX_CELLS = 200_000_000
+_TEXT = pa.large_string()
 _SEPARATORS = "\t;|^,"
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum)\W*|합계|총계")
 
@@ -231,12 +232,18 @@ def _is_workbook(path: Path) -> bool:
     return unpack.read_bytes(path, 4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def _cleaned(columns: list[Any], lines: np.ndarray) -> pd.DataFrame:
-    trimmed = [pc.utf8_trim_whitespace(column) for column in columns]
-    text = {i: pd.array(pc.if_else(pc.equal(c, ""), None, c), dtype="str") for i, c in enumerate(trimmed)}
-    cells = pd.DataFrame(text, index=lines)
-    filled = cells.notna().any(axis=1)
-    return cells if filled.all() else cells[filled]
+def _stripped(column: pa.Array) -> pa.Array:
+    """Null where empty, without a second copy of the text."""
+    text = pc.utf8_trim_whitespace(column)
+    filled = pc.binary_length(text).fill_null(0).cast(pa.bool_())
+    return pa.Array.from_buffers(text.type, len(text), [filled.buffers()[1], *text.buffers()[1:]])
+
+
+def _cleaned(columns: list[pa.Array], lines: np.ndarray) -> pd.DataFrame:
+    cells = pd.DataFrame({i: pd.array(_stripped(c), dtype="str") for i, c in enumerate(columns)}, index=lines)
+    filled = np.flatnonzero(cells.notna().any(axis=1))
+    unbroken = len(filled) and filled[-1] - filled[0] == len(filled) - 1
+    return cells.iloc[filled[0] : filled[-1] + 1] if unbroken else cells.iloc[filled]
 
 
 def _dialect(text: str) -> tuple[str, int]:
@@ -272,25 +279,27 @@ def _delimited(path: Path, text: str, whole: bool) -> Sheet:
         ) from None
     total, widest = parsed.num_rows + len(ragged), max([width, *map(len, ragged.values())])
     check_cells(path, total, widest)
-    columns = parsed.columns + [pa.nulls(parsed.num_rows, pa.large_string())] * (widest - width)
+    full = [
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in parsed.columns
+    ]
+    full += [pa.nulls(parsed.num_rows, _TEXT)] * (widest - width)
     if f'{separator} "' in text[: unpack.HEAD]:
-        columns = [pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1") for column in columns]
-    odd = np.fromiter(ragged, int) - 1
-    if ragged:
-        order = np.argsort(np.concatenate([np.delete(np.arange(total), odd), odd]), kind="stable")
-        for i, column in enumerate(columns):
-            more = pa.array([row[i] if i < len(row) else None for row in ragged.values()], pa.large_string())
-            columns[i] = pa.chunked_array([*getattr(column, "chunks", [column]), more]).take(order)
-    lines = np.arange(1, total + 1)
-    if data.count(b"\n") > total:
-        breaks = sum(pc.count_substring(column, "\n").fill_null(0).to_numpy() for column in columns)
-        lines += np.cumsum(breaks) - breaks
-        if whole and breaks[-1]:
-            raise DataError(
-                f"{path}, line {lines[-1]}: a quote is opened and never closed. Close or remove it."
-            )
-    short = {lines[i]: len(row) for i, row in zip(odd, ragged.values(), strict=True) if len(row) < width}
-    return Sheet(path, "", _cleaned(columns, lines), separator, short)
+        full = [pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1") for column in full]
+    odd = [
+        pa.array([row[i] if i < len(row) else "" for row in ragged.values()], _TEXT) for i in range(widest)
+    ]
+    at = np.fromiter(ragged, int) - 1
+    parts = ((odd, at), (full, np.delete(np.arange(total), at)))
+    # A quoted cell may hold line breaks.
+    breaks, ends = np.zeros(total, int), data.count(b"\n")
+    for columns, rows in parts if ends > total else ():
+        breaks[rows] = sum(pc.count_substring(column, "\n").fill_null(0).to_numpy() for column in columns)
+    lines = np.arange(1, total + 1) + np.cumsum(breaks) - breaks
+    if whole and breaks[-1]:
+        raise DataError(f"{path}, line {lines[-1]}: a quote is opened and never closed. Close or remove it.")
+    cells = pd.concat([_cleaned(columns, lines[rows]) for columns, rows in parts]).sort_index()
+    short = {lines[i]: len(row) for i, row in zip(at, ragged.values(), strict=True) if len(row) < width}
+    return Sheet(path, "", cells, separator, short)
 
 
 def _parsed(data: bytes, separator: str, width: int, ragged: Callable[[Any], str]) -> pa.Table:
@@ -301,7 +310,7 @@ def _parsed(data: bytes, separator: str, width: int, ragged: Callable[[Any], str
         pyarrow.csv.ParseOptions(
             delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=ragged
         ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, _TEXT), check_utf8=False),
     )
 
 
@@ -323,9 +332,7 @@ def _workbook(path: Path, rows: int | None) -> list[Sheet]:
     sheets = []
     for name, sheet in _opened(path, str(file_key(path))):
         values = sheet.to_python(skip_empty_area=False, nrows=rows)
-        columns = [
-            pa.array(map(_cell_text, column), pa.large_string()) for column in zip(*values, strict=True)
-        ]
+        columns = [pa.array(map(_cell_text, column), _TEXT) for column in zip(*values, strict=True)]
         sheets.append(Sheet(path, name, _cleaned(columns, np.arange(1, len(values) + 1))))
     return sheets
 

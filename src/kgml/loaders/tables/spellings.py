@@ -5,7 +5,6 @@
 """
 
 import re
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -81,13 +80,21 @@ def decimal_marks(cells: pd.Series) -> set[str]:
     return {mark for mark, proof in proofs.items() if proof.any()}
 
 
+def plain_numbers(cells: pd.Series) -> pd.Series | None:
+    """The numbers, if all are spelt as a program writes them."""
+    try:
+        # A cast that fails is slow, and most fail at once.
+        _floats(cells.iloc[:20])
+        numbers = _floats(cells)
+    except pa.ArrowInvalid:
+        return None
+    return None if np.isinf(numbers).any() else pd.Series(numbers, index=cells.index, name=cells.name)
+
+
 def parse_numbers(cells: pd.Series, where: str, decimal: str | None = ".") -> pd.Series:
     """float64, with NaN for no value. `decimal` settles 1,234 and 1.234 where the column itself does not."""
-    if decimal == ".":
-        with suppress(pa.ArrowInvalid):
-            plain = _floats(cells)
-            if not np.isinf(plain).any():
-                return pd.Series(plain, index=cells.index, name=cells.name)
+    if decimal == "." and (plain := plain_numbers(cells)) is not None:
+        return plain
     bare = _bare(distinct(cells))
     fits = {mark: bare.str.fullmatch(spelt) for mark, spelt in _SPELT.items()}
     if not (known := fits["."] | fits[","]).all():
