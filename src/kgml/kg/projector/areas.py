@@ -10,6 +10,7 @@ import shapely
 from kgml.base.errors import DataError, UsageError, listed
 from kgml.kg.cube import Cube
 from kgml.kg.geography import Geography
+from kgml.kg.ids import among
 from kgml.kg.periods import Period
 from kgml.kg.projection import Selection
 from kgml.kg.projector import levels, words
@@ -158,13 +159,13 @@ def members(survey: Survey, chosen: list[str], account: Account) -> pd.Index:
     structure, level, geography = survey.cube.structure, survey.level, survey.geography
     here = pd.Index(survey.cube.codes(structure.area_dimension), dtype="str")
     ids = level.index[level.isin(chosen)]
-    ids = ids[ids.isin(here)] if survey.narrowed else ids
+    ids = ids[among(ids, here)] if survey.narrowed else ids
     wholes, strangers = _by_shape(geography.places.reindex(ids), here)
     totals = totals_among(survey, ids).union(wholes)
     ids = ids.difference(strangers).difference(totals)
 
     others = survey.observed.difference(ids)
-    kinds = level[others].mask(others.isin(totals), levels.TOTALS)
+    kinds = level[others].mask(among(others, totals), levels.TOTALS)
     names, parts = levels.names_of(others, geography, structure.labels)["name"], []
     for kind in kinds.value_counts().sort_index().sort_values(ascending=False, kind="stable").index:
         these = names[kinds == kind]
@@ -180,7 +181,7 @@ def members(survey: Survey, chosen: list[str], account: Account) -> pd.Index:
             "--level",
         )
         account.note("left out", f"Totals and areas of other levels: {listed(parts)}.", hint)
-    if ids.isin(survey.observed).sum() < 2:
+    if among(ids, survey.observed).sum() < 2:
         raise DataError(
             f'"{structure.title}" has one area only at the level {listed(chosen)}, and a graph needs several.'
         )
@@ -194,7 +195,7 @@ def totals_among(survey: Survey, ids: pd.Index) -> pd.Index:
     largest, summed = Counter[str](), Counter[str]()
     for column in spread(survey.cube)[:50]:
         rows = column.rows.dropna()
-        rows = rows[rows["area"].isin(ids) & (rows["period"] == next(reversed(survey.periods), ""))]
+        rows = rows[among(rows["area"], ids) & (rows["period"] == next(reversed(survey.periods), ""))]
         values = rows["value"]
         if values.dtype.kind == "f" and (values > 0).sum() >= 5 and values.min() >= 0:
             largest[area := rows["area"].iloc[values.argmax()]] += 1
@@ -207,20 +208,20 @@ def _by_shape(places: pd.DataFrame, listed_here: pd.Index) -> tuple[pd.Index, pd
 
     Two vintages of zones overlap, and with no declared level a place with no shape may be of either.
     """
-    shapes, here = places["geometry"], places.index.isin(listed_here)
+    shapes, here = places["geometry"], among(places.index, listed_here)
     size = pd.Series(levels.sizes(shapes), places.index)
     inside = levels.containing(shapes, shapes)
     smaller = inside[size[inside["place"]].to_numpy() < size[inside["parent"]].to_numpy()]
-    smaller = smaller[smaller["place"].isin(listed_here)]
+    smaller = smaller[among(smaller["place"], listed_here)]
     parts = size[smaller["place"]].groupby(smaller["parent"].to_numpy()).agg(["sum", "count"])
     wholes = parts.index[(parts["count"] > 1) & (parts["sum"] > size[parts.index] / 2)]
     own = places.index[here].difference(wholes)
     overlap = pd.concat(
-        [inside["place"][inside["parent"].isin(own)], inside["parent"][inside["place"].isin(own)]]
+        [inside["place"][among(inside["parent"], own)], inside["parent"][among(inside["place"], own)]]
     )
     form = pd.Series(shapely.get_dimensions(shapes.to_numpy()), places.index)
     unlike = places["level"].isna() & ~form.isin(form[here].mode())
-    return wholes.astype("str"), places.index[(unlike | places.index.isin(overlap)) & ~here]
+    return wholes.astype("str"), places.index[(unlike | among(places.index, overlap)) & ~here]
 
 
 def area_draft(survey: Survey, ids: pd.Index, panel: bool) -> Draft:

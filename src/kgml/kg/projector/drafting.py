@@ -7,6 +7,7 @@ import pandas as pd
 
 from kgml.base.errors import DataError, UsageError, listed
 from kgml.kg.geography import Geography
+from kgml.kg.ids import among
 from kgml.kg.projection import Selection
 from kgml.kg.projector import areas, features, linking, records, rolling, target
 from kgml.kg.projector.account import Account, counted, flag
@@ -76,10 +77,10 @@ def from_areas(source: Source, cube: str, selection: Selection, account: Account
 def _more_areas(columns: list[Column], draft: Draft, survey: areas.Survey) -> pd.Index:
     """Where no geography lists the level's members, those that other cubes of the same areas have."""
     more = survey.observed[:0]
-    if not survey.narrowed and not draft.sites.index.isin(survey.geography.places.index).any():
+    if not survey.narrowed and not among(draft.sites.index, survey.geography.places.index).any():
         for observations in {column.structure.iri: column.observations for column in columns}.values():
             theirs = pd.Index(observations["area"].unique().astype("str"))
-            if theirs.isin(draft.sites.index).mean() >= 0.6:
+            if among(theirs, draft.sites.index).mean() >= 0.6:
                 more = more.union(theirs.difference(survey.level.index))
     return more
 
@@ -96,7 +97,7 @@ def _placed(draft: Draft, observed: pd.Index, account: Account) -> pd.Index:
         account.leave_out_areas(list(names.index), list(names), "no shape")
         text = f"{counted(len(names), 'area')} with no shape: {listed(names, 6)}."
         account.note("left out", text, "--boundaries, --aliases, or --edges none to keep them")
-    if sites.index[~lost].isin(observed).sum() < 2:
+    if among(sites.index[~lost], observed).sum() < 2:
         raise DataError(
             "Fewer than two of the target's areas have a shape. Add --boundaries, or give --edges none."
         )

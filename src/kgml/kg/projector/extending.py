@@ -9,6 +9,7 @@ import pandas as pd
 from kgml.base.errors import DataError, UsageError, listed
 from kgml.base.progress import Note, tell
 from kgml.kg.graph import GeoGraph
+from kgml.kg.ids import among
 from kgml.kg.indicator import Indicator
 from kgml.kg.projection import Projection, Selection
 from kgml.kg.projector import arrivals, linking, records
@@ -41,7 +42,7 @@ def extend(
     if graph.kind == "records":
         nodes.index = table.index = _record_ids(graph, nodes, table)
     extended = _with_nodes(graph, nodes, table)
-    sites = sites[~sites.index.isin(graph.sites.index) & ~sites.index.duplicated()]
+    sites = sites[~among(sites.index, graph.sites.index) & ~sites.index.duplicated()]
     if len(sites):
         if graph.placed and len(lost := sites["name"][sites["x"].isna()]):
             raise DataError(
@@ -63,7 +64,7 @@ def _forecast(graph: GeoGraph, period: str) -> tuple[GeoGraph, pd.Index]:
         raise UsageError("--period alone forecasts from a panel, and this run is not one. Give --source too.")
     periods = arrivals.panel_periods(graph, period)
     nodes = area_nodes(graph.sites.index, periods, panel=True).rename_axis("node")
-    new = nodes[~nodes.index.isin(graph.index)]
+    new = nodes[~among(nodes.index, graph.index)]
     if new.empty:
         return graph, nodes.index
     if len(graph.features.columns):
@@ -109,7 +110,7 @@ def _aligned(
             "Give every kind of source that training had, and --near if it was used."
         )
     if kept:
-        new = (~nodes["site"].isin(graph.sites.index)).sum()
+        new = (~among(nodes["site"], graph.sites.index)).sum()
         lacking = f", and missing for {counted(new, 'node')} at new places" if new else ""
         account.note(
             "features", f"Not in the source, so taken from the run{lacking}: {listed(kept, 4)}.", "--source"
@@ -121,7 +122,7 @@ def _site_ids(graph: GeoGraph, sites: pd.DataFrame) -> pd.Series:
     """For each new site, the graph's at the same point, else an id of its own."""
     old, new = (pd.MultiIndex.from_frame(table[["x", "y"]].round(3)) for table in (graph.sites, sites))
     found = graph.sites.index.to_series(index=old)[~old.duplicated()].reindex(new).set_axis(sites.index)
-    fresh = sites.index.where(~sites.index.isin(graph.sites.index), sites.index + _NEW)
+    fresh = sites.index.where(~among(sites.index, graph.sites.index), sites.index + _NEW)
     return found.fillna(fresh.to_series(index=sites.index))
 
 
@@ -129,13 +130,13 @@ def _record_ids(graph: GeoGraph, nodes: pd.DataFrame, table: pd.DataFrame) -> pd
     old, new = graph.features.reindex(nodes.index).astype(object), table.astype(object)
     same = ((old == new) | (old.isna() & new.isna())).all(axis=1)
     same &= graph.nodes["site"].reindex(nodes.index) == nodes["site"]
-    return nodes.index.where(same | ~nodes.index.isin(graph.index), nodes.index + _NEW)
+    return nodes.index.where(same | ~among(nodes.index, graph.index), nodes.index + _NEW)
 
 
 def _with_nodes(graph: GeoGraph, nodes: pd.DataFrame, table: pd.DataFrame) -> GeoGraph:
     """What only groups the nodes stays as it was, or as it last was at the site."""
     groups = graph.nodes.drop(columns=nodes.columns, errors="ignore")
-    nodes, stays = nodes.join(_carried(graph, groups, nodes)), ~graph.index.isin(nodes.index)
+    nodes, stays = nodes.join(_carried(graph, groups, nodes)), ~among(graph.index, nodes.index)
     return replace(
         graph, nodes=_stacked(graph.nodes[stays], nodes), features=_stacked(graph.features[stays], table)
     )

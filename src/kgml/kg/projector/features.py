@@ -9,6 +9,7 @@ import pandas as pd
 from kgml.base.progress import step
 from kgml.kg.cube import Cube, Structure
 from kgml.kg.geography import Geography
+from kgml.kg.ids import among
 from kgml.kg.projection import Selection
 from kgml.kg.projector import levels, naming, words
 from kgml.kg.projector.account import Account, flag
@@ -166,9 +167,9 @@ def join_columns(
 def _children(draft: Draft, geography: Geography) -> pd.Series:
     """The site that holds each smaller place, by declaration or else by a point inside it."""
     declared = levels.ancestors(pd.Index(geography.parents["place"].unique()), geography.parents)
-    declared = declared[declared["parent"].isin(draft.sites.index)]
+    declared = declared[among(declared["parent"], draft.sites.index)]
     shapes = geography.places.geometry.dropna()
-    shapes = shapes[~shapes.index.isin(draft.sites.index) & ~shapes.index.isin(declared["place"])]
+    shapes = shapes[~among(shapes.index, draft.sites.index) & ~among(shapes.index, declared["place"])]
     found = levels.containing(shapes, draft.sites.geometry)
     size = levels.sizes
     found = found[size(shapes[found["place"]]) < size(draft.sites.geometry[found["parent"]])]

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from kgml.kg.ids import among
 from kgml.kg.periods import Period
 from kgml.kg.projector.columns import NONE, Column, readable
 from kgml.kg.projector.draft import Draft, Feature, is_dated, timeline
@@ -115,7 +116,7 @@ class Joiner:
 
 def gathered(column: Column, children: pd.Series, statistic: str) -> Column | None:
     """A column of finer areas, summarised for the sites (the values of `children`) that hold them."""
-    rows = column.rows[column.rows["area"].isin(children.index)].dropna()
+    rows = column.rows[among(column.rows["area"], children.index)].dropna()
     if rows.empty or rows["value"].dtype.kind != "f":
         return None
     sites = children.reindex(rows["area"].astype("str")).astype("category").set_axis(rows.index)

@@ -8,6 +8,7 @@ import pandas as pd
 import shapely
 
 from kgml.kg.geography import Geography
+from kgml.kg.ids import among
 from kgml.kg.projector import words
 from kgml.kg.terms import is_iri, local_name
 
@@ -70,7 +71,7 @@ def classify(
     alike = parents[level.reindex(parents["place"]).to_numpy() == level.reindex(parents["parent"]).to_numpy()]
     kind, above = level.copy(), ids
     for height in range(1, _DEEPEST):
-        above = pd.Index(alike["parent"][alike["place"].isin(above)].unique())
+        above = pd.Index(alike["parent"][among(alike["place"], above)].unique())
         kind[above] = level[above] + f"-up-{height}"
     for _, codes in named["code"].groupby(kind):
         # Among codes of countries, EU27 and OECD are sums.
@@ -96,7 +97,7 @@ def containing(inner: pd.Series, outer: pd.Series) -> pd.DataFrame:
 
 def ancestors(ids: pd.Index, parents: pd.DataFrame) -> pd.DataFrame:
     """Pairs (place, parent) for these areas, with the parents' parents and so on."""
-    found = newest = parents[parents["place"].isin(ids)]
+    found = newest = parents[among(parents["place"], ids)]
     for _ in range(_DEEPEST):
         up = newest.merge(parents.set_axis(["parent", "above"], axis=1))[["place", "above"]]
         both = pd.concat([found, up.set_axis(["place", "parent"], axis=1)]).drop_duplicates()
@@ -133,14 +134,14 @@ def parents_of(
 ) -> pd.DataFrame:
     """What contains each site at each level. Where that is not declared, shapes decide."""
     declared = ancestors(sites.index, parents)
-    below = parents["place"][parents["parent"].isin(sites.index)]
+    below = parents["place"][among(parents["parent"], sites.index)]
     named = {*level.reindex(pd.concat([declared["parent"], below]).unique()), TOTALS}
     shapes = geography.places.geometry.dropna()
     kinds = level.reindex(shapes.index)
     # Shapes of the sites' own level are their peers; but a site that is a point has none.
     if (shapely.get_dimensions(sites["geometry"].to_numpy()) == 2).any():
         named |= set(level.reindex(sites.index))
-    shapes = shapes[~kinds.isin(named) & ~shapes.index.isin(sites.index)]
+    shapes = shapes[~kinds.isin(named) & ~among(shapes.index, sites.index)]
     found = containing(sites["geometry"], shapes).sort_values(["place", "parent"])
     found = found[~found.assign(parent=level.reindex(found["parent"]).to_numpy()).duplicated()]
     above = found.merge(

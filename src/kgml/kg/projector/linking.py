@@ -13,6 +13,7 @@ from kgml.kg import plane
 from kgml.kg.edges import NEAR_M, EdgeRule, link_points, link_sites
 from kgml.kg.geography import Geography
 from kgml.kg.graph import GeoGraph
+from kgml.kg.ids import among
 from kgml.kg.projection import Selection
 from kgml.kg.projector.account import Account, counted
 from kgml.kg.projector.areas import carried_name
@@ -30,7 +31,7 @@ def choose_rule(draft: Draft, geography: Geography, selection: Selection) -> Edg
     possible = {
         "contiguity": (form == 2).any() and 2 * (form == 2).sum() >= drawn.sum(),
         "nearest": drawn.sum() > 1,
-        "declared": (pairs["place"].isin(ids) & pairs["neighbour"].isin(ids)).any(),
+        "declared": (among(pairs["place"], ids) & among(pairs["neighbour"], ids)).any(),
         "hierarchy": any(draft.parents[level].nunique() > 1 for level in draft.parents),
         "none": True,
     }

@@ -8,6 +8,7 @@ import pandas as pd
 
 from kgml.base.errors import DataError, UsageError, listed
 from kgml.kg.cube import Structure
+from kgml.kg.ids import among
 from kgml.kg.projection import Selection
 from kgml.kg.projector import words
 from kgml.kg.projector.account import Account, choices, counted, flag, spelled
@@ -54,7 +55,7 @@ def choose_column(columns: Sequence[Column], account: Account) -> Column:
 
 def name_conflicts(column: Column, name: str, areas: pd.Index, account: Account) -> None:
     conflicts = column.conflicts
-    if len(conflicts) and len(conflicts := conflicts[conflicts["area"].isin(areas)]):
+    if len(conflicts) and len(conflicts := conflicts[among(conflicts["area"], areas)]):
         account.record("conflicts", conflicts.assign(indicator=name))
         cells = conflicts.groupby(["area", "period"])["value"].agg(" and ".join)
         shown = listed(

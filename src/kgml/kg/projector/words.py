@@ -54,7 +54,8 @@ def says(structure: Structure, term: str | None, vocabulary: frozenset[str]) -> 
 
 def is_generic(structure: Structure, measure: str) -> bool:
     """Whether a measure is a bare statistic, such as "count", that does not say of what."""
-    return _GENERIC.issuperset(words(short(structure, measure)))
+    name = short(structure, measure)
+    return len(name) > 2 and _GENERIC.issuperset(words(name))
 
 
 def is_unit(dimension: str) -> bool:
