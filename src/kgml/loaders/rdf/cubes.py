@@ -8,15 +8,15 @@ import pandas as pd
 import polars as pl
 
 from kgml.base.errors import DataError, listed
-from kgml.base.progress import Note
+from kgml.base.progress import Note, tell
 from kgml.kg.cube import OBSERVATION, Cube, Structure
 from kgml.kg.source import Holdings
-from kgml.kg.vocabulary import MEASURE_TYPE, QB, SITE, TYPE, UNIT
+from kgml.kg.vocabulary import MEASURE_TYPE, QB, RECORD, SITE, TYPE, UNIT
 from kgml.loaders import roles
-from kgml.loaders.rdf import labels, values
+from kgml.loaders.rdf import labels, terms, values
 from kgml.loaders.rdf.components import component, declared
 from kgml.loaders.rdf.geography import geography_of
-from kgml.loaders.rdf.observations import Cells, Observations, datasets, filled
+from kgml.loaders.rdf.observations import Cells, Observations, datasets, filled, unique
 from kgml.loaders.rdf.structure import describe
 from kgml.loaders.rdf.triples import Triples, distinct
 from kgml.loaders.rdf.vocabulary import LABELS
@@ -25,9 +25,11 @@ from kgml.loaders.reading import Reading
 
 def cube_of(triples: Triples, structure: Structure, reading: Reading) -> tuple[Cube, list[Note]]:
     """The observations that `triples` holds, under a given structure. It gains the labels of their codes."""
-    cube, notes = _tabulate(Observations.of(triples, structure.iri), structure)
+    cube, notes = _tabulate(Observations.of(triples, structure.iri), structure, reading.language)
     coded = [c for c in (*structure.dimensions, *structure.attributes) if cube.table[c].dtype == "category"]
-    codes = {code for c in coded for code in cube.table[c].cat.categories} - set(structure.labels)
+    codes = {
+        code for c in coded if c not in (RECORD, SITE) for code in cube.table[c].cat.categories.tolist()
+    } - set(structure.labels)
     stated = labels.stated(triples, codes, LABELS, reading.language)
     added, known = labels.by_language(stated), structure.translations
     translations = {tag: {**added.get(tag, {}), **known.get(tag, {})} for tag in sorted({*added, *known})}
@@ -52,6 +54,17 @@ def _cells(observations: Observations, structure: Structure, term: str) -> Cells
     return filled(cells, observations.passed(term))
 
 
+def _in_one_language(triples: Triples, cells: Cells, language: str) -> Cells:
+    """Of a text that a row has in several languages, the reader's."""
+    rows, ids = cells
+    if (np.diff(rows) > 0).all():
+        return cells
+    tags = terms.languages(triples.text(used := unique(ids))).gather(used.searchsorted(ids))
+    held = pl.DataFrame({"row": rows, "id": ids, "tag": tags}).sort(*labels.preference(language), "tag")
+    held = held.filter(pl.col("tag") == pl.col("tag").first().over("row"))
+    return held["row"].to_numpy(), held["id"].to_numpy()
+
+
 def _decode(
     held: pl.Series, structure: Structure, term: str, classes: Collection[str]
 ) -> tuple[np.ndarray | pl.Series, list[str]]:
@@ -66,13 +79,13 @@ def _decode(
     return parsed or (values.codes(held), [])
 
 
-def _tabulate(observations: Observations, structure: Structure) -> tuple[Cube, list[Note]]:
+def _tabulate(observations: Observations, structure: Structure, language: str) -> tuple[Cube, list[Note]]:
     triples, count = observations.triples, len(observations)
     classes = [iri for iri, one in declared(triples, structure.iri).items() if one.categorical]
     typed = [MEASURE_TYPE] if len(observations.cells(MEASURE_TYPE)[0]) else []
     notes, columns, choices, extra = [], {}, {}, []
     for term in (*structure.dimensions, *typed, *structure.measures, *structure.attributes):
-        rows, ids = _cells(observations, structure, term)
+        rows, ids = _in_one_language(triples, _cells(observations, structure, term), language)
         positions, used = pd.factorize(ids)
         decoded, words = _decode(triples.text(used), structure, term, classes)
         if words:
@@ -115,15 +128,18 @@ def _column(choices: np.ndarray | pd.Index, codes: np.ndarray) -> np.ndarray | p
 def cubes_of(triples: Triples, reading: Reading) -> Holdings:
     """Every cube that has observations, and every place."""
     cubes, notes, nestings, read = [], [], [], [np.empty(0, dtype=np.int32)]
-    for dataset in datasets(triples):
+    for dataset in (every := datasets(triples)):
         observations = Observations.of(triples, dataset)
         if not len(observations):
             continue
         read.append(observations.ids)
         try:
-            cube, remarks = _tabulate(observations, describe(observations, reading))
+            cube, remarks = _tabulate(observations, describe(observations, reading), reading.language)
         except DataError as error:
+            if len(every) == 1:
+                raise
             notes.append(Note("reading", f"{dataset} is left out. {error}"))
+            tell(notes[-1])
             continue
         areas = [d for d in cube.structure.other_dimensions if component(triples, d).is_area]
         cube, nesting = roles.unnested(cube, areas)

@@ -34,7 +34,7 @@ def _hierarchy(triples: Triples) -> pl.DataFrame:
 
 def _memberships(triples: Triples) -> pl.DataFrame:
     """Columns s, o and rank: the collections and classes of each resource, with the surest kind at 0."""
-    lists = pl.concat([triples.pairs(QB + "codeList")["o"], triples.pairs(QB + "codesUsed")["o"]])
+    lists = pl.concat([triples.pairs(QB + "codeList")["o"], triples.pairs(known.CODES_USED)["o"]])
     collections = triples.pairs(SKOS + "member").filter(~pl.col("s").is_in(lists.implode()))
     kinds = [triples.pairs(predicate) for predicate in known.COLLECTIONS] + [collections.select(s="o", o="s")]
     return pl.concat(kind.with_columns(rank=rank) for rank, kind in enumerate(kinds))

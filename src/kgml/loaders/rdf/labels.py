@@ -10,17 +10,19 @@ from kgml.loaders.rdf.triples import Terms, Triples
 from kgml.loaders.rdf.vocabulary import LABELS
 
 
-def stated(triples: Triples, subjects: Terms, predicates: Sequence[str], language: str) -> pl.DataFrame:
-    """Columns s, text and tag, best first: the language itself, a variant of it, no language, English, any."""
-    found = triples.about(subjects, predicates).filter(pl.col("o").str.starts_with('"'))
-    found = found.with_columns(text=terms.texts(found["o"]), tag=terms.languages(found["o"]))
+def preference(language: str) -> list[pl.Expr]:
+    """Sort keys for a column "tag": the language itself, a variant of it, no language, English, any other."""
     wanted, tag = language.lower(), pl.col("tag")
     primary = tag.str.replace("-.*", "")
-    ranks = [tag != wanted, primary != wanted.partition("-")[0], tag != "", primary != "en"]
-    preference = pl.col("p").cast(pl.Enum(predicates))
-    return (
-        found.filter(pl.col("text") != "").sort(*ranks, preference, "tag", "text").select("s", "text", "tag")
-    )
+    return [tag != wanted, primary != wanted.partition("-")[0], tag != "", primary != "en"]
+
+
+def stated(triples: Triples, subjects: Terms, predicates: Sequence[str], language: str) -> pl.DataFrame:
+    """Columns s, text and tag, best first: by language, then in the order of the predicates."""
+    found = triples.about(subjects, predicates).filter(pl.col("o").str.starts_with('"'))
+    found = found.with_columns(text=terms.texts(found["o"]), tag=terms.languages(found["o"]))
+    order = [*preference(language), pl.col("p").cast(pl.Enum(predicates)), "tag", "text"]
+    return found.filter(pl.col("text") != "").sort(order).select("s", "text", "tag")
 
 
 def best(found: pl.DataFrame) -> dict[str, str]:

@@ -4,7 +4,7 @@ A block of lines is cut at the first two gaps of each line, without copying, and
 hash table. Only the distinct pieces are then checked against the grammar and turned into terms.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
@@ -50,14 +50,25 @@ def read_block(block: bytes) -> Iterator[Part]:
     yield Part(from_ntriples(written.fill_null("")), s[plain], p[plain], o[plain])
 
     if len(odd := np.flatnonzero(~plain & (np.diff(ends[:, 2], prepend=0) > 1))):
-        rest = _cut(block, ends[:, 2]).take(odd).buffers()[2].to_pybytes()
+        lines = _cut(block, ends[:, 2]).take(odd)
         try:
-            yield _from_objects(ox.parse(rest, ox.RdfFormat.N_QUADS, lenient=True))
-        except SyntaxError as error:
-            error.lineno = int(odd[min(error.lineno or 1, len(odd)) - 1]) + 1
+            yield _parsed(lines.buffers()[2].to_pybytes())
+        except SyntaxError:
+            # Read together, a fault can show only on a later line.
+            for number, line in zip(odd, lines.to_pylist(), strict=True):
+                try:
+                    _parsed(line)
+                except SyntaxError as error:
+                    error.lineno, error.text = int(number) + 1, line.decode()
+                    raise error from None
             raise
 
 
-def _from_objects(quads: Iterable[ox.Quad | ox.Triple]) -> Part:
-    terms = [from_oxigraph(term) for quad in quads for term in (quad.subject, quad.predicate, quad.object)]
-    return Part(pl.Series(terms, dtype=pl.String), *np.arange(len(terms), dtype=np.int32).reshape(-1, 3).T)
+def _parsed(lines: bytes) -> Part:
+    quads = ox.parse(lines, ox.RdfFormat.N_QUADS, lenient=True)
+    written = [from_oxigraph(term) for quad in quads for term in (quad.subject, quad.predicate, quad.object)]
+    terms = pl.Series(written, dtype=pl.String)
+    # The lenient parser takes any character in an IRI, and so runs on to the end of the next one.
+    if terms.str.contains(r'(?s)^[^"].*[<\n]|[<\n][^"]*[^"]$').any():
+        raise SyntaxError("An IRI is not closed")
+    return Part(terms, *np.arange(len(terms), dtype=np.int32).reshape(-1, 3).T)

@@ -102,6 +102,13 @@ class Observations:
         cells = filled(self.own.get(predicate, _NO_CELLS), self.sliced.get(predicate, _NO_CELLS))
         return filled(cells, self.passed(predicate)) if from_dataset and predicate in self.shared else cells
 
+    def column(self, predicate: str) -> Ids:
+        """The id of one value of each row, or -1."""
+        rows, ids = self.cells(predicate)
+        column = np.full(len(self), -1, dtype=np.int32)
+        column[rows] = ids
+        return column
+
     def values(self, predicate: str) -> pl.Series:
         """The distinct terms that the rows have, or are passed, for a predicate."""
         return self.triples.text(unique(self.cells(predicate)[1]))

@@ -28,11 +28,12 @@ def syntax_of(path: Path) -> ox.RdfFormat | None:
     head = read_bytes(path, HEAD).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     if re.match(rb"<\?xml|<!DOCTYPE|<!--|<[\w.:-]+\s+[\w:]+\s*=", head):
         return _FORMAT.RDF_XML if b"/22-rdf-syntax-ns#" in head or suffix in (".rdf", ".owl") else None
-    if suffix == ".jsonld" or (suffix == ".json" and re.search(rb'"@(context|graph|id)"\s*:', head)):
+    linked = re.search(rb'"@(context|graph|id)"\s*:', head) and b'"FeatureCollection"' not in head
+    if suffix == ".jsonld" or (suffix == ".json" and linked):
         return _FORMAT.JSON_LD
     if suffix in (".json", ".xml"):
         return None
-    has_prefixes = re.search(rb"(?im)^\s*@?(prefix|base)\s", head)
+    has_prefixes = re.search(rb"(?im)^[ \t]*@?(prefix|base)\s", head)
     return _FORMAT.N_QUADS if suffix in (".nt", ".nq") and not has_prefixes else _FORMAT.TRIG
 
 
@@ -110,12 +111,25 @@ def _parts_of(statements: Iterable[ox.Quad | ox.Triple]) -> Iterator[Part]:
         yield from read_block(block)
 
 
+def _unclosed(path: Path, encoding: str | None, written: str) -> SyntaxError:
+    """The error for an IRI that ran on, which shows only once it is `written` as a line of N-Quads."""
+    start = re.search(r"<[^<>]*(?=<|$)", written.rstrip())
+    wanted, lines = start[0] if start else "", 1
+    for block in content.blocks(path, encoding) if wanted else ():
+        if found := re.search(re.escape(wanted.encode()) + rb"(?![^<\n]*>)", block):
+            lines += block.count(b"\n", 0, found.start())
+            return SyntaxError("An IRI is not closed", (None, lines, None, None))
+        lines += block.count(b"\n")
+    return SyntaxError(f"An IRI is not closed, or holds a >: {written[:120].strip()}")
+
+
 def _file_parts(path: Path, number: int, encoding: str | None) -> Iterator[Part]:
     if syntax_of(path) != _FORMAT.N_QUADS:
         try:
             yield from _parts_of(quads(path, encoding))
-        except SyntaxError:
-            raise DataError(f"{path}: not valid RDF. An IRI lacks its closing >, or holds one.") from None
+        except SyntaxError as error:
+            with _faults(path):
+                raise _unclosed(path, encoding, error.text or "") from None
         return
     for count, block in enumerate(content.blocks(path, encoding)):
         with _faults(path, before=islice(content.blocks(path, encoding), count)):

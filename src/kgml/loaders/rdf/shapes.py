@@ -31,9 +31,11 @@ def _projected(shapes: np.ndarray, prefix: str, crs: str | None) -> np.ndarray:
         )
     code = re.search(r"(?i)(?:EPSG.*\D|SRID=)(\d+)\D*$", prefix)
     try:
-        system = CRS(f"EPSG:{code[1]}" if code else prefix.strip("<>") or crs)
+        system = CRS(f"EPSG:{code[1]}" if code else crs or prefix.strip("<>"))
     except CRSError:
-        raise DataError(f"The geometries are in {prefix or crs}, which is not a known CRS.") from None
+        raise DataError(
+            f"The geometries are in {prefix or crs}, which is not a known CRS. Give --crs EPSG:CODE."
+        ) from None
     # Publishers often put longitude first under EPSG:4326 too. That shows only where a latitude passes 90.
     swapped = system.is_geographic and np.nanmax(np.abs(shapely.bounds(shapes)[:, ::2]), initial=0) > 90
     x_first = swapped or not prefix.startswith("<")

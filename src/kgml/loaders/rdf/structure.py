@@ -33,12 +33,12 @@ def _candidates(observations: Observations, *, whole: bool) -> dict[str, Compone
     listed = declared(triples, observations.dataset)
     passed = {*observations.sliced, *observations.shared}
     kinds = set(observations.values(MEASURE_TYPE))
-    on_measures = {p for measure in kinds for p in triples.describe(measure)}
+    measures = kinds.union(iri for iri, one in listed.items() if one.role == "measure")
+    in_use = {*own, *passed, *kinds, *(p for measure in measures for p in triples.describe(measure))}
     found = {
         iri: one
         for iri, one in listed.items()
-        if (one.role or not iri.startswith(ANNOTATIONS))
-        and (not whole or iri in {*own, *passed, *kinds, *on_measures})
+        if (one.role or not iri.startswith(ANNOTATIONS)) and (not whole or iri in in_use)
     }
     for iri in sorted({*own, *passed, *kinds} - {*listed, PLACEHOLDER}):
         if iri.startswith(ANNOTATIONS) and not (iri in _COVERAGE and iri in own):
@@ -61,6 +61,24 @@ def _guess(held: pl.Series, known: set[Role | None], complete: bool) -> Role | N
     if not complete:
         return "attribute" if numeric else "dimension"
     return "attribute" if values.typed_numbers(held) or values.datatype(held) is None else None
+
+
+def _is_coded(held: pl.Series, observations: Observations) -> bool:
+    return 1 < len(held) <= len(observations) / 2 and not held.str.starts_with("_:").any()
+
+
+def _telling_apart(observations: Observations, keys: list[str], undeclared: list[str]) -> list[str]:
+    """The undeclared properties without which most observations would be duplicates: forgotten dimensions."""
+    if not undeclared:
+        return []
+    table = pl.DataFrame({iri: observations.column(iri) for iri in dict.fromkeys(keys + undeclared)})
+    if table.select(set(keys)).is_duplicated().sum() <= len(table) / 2:
+        return []
+    needed, cells = undeclared, table.n_unique()
+    for iri in undeclared:
+        rest = [other for other in needed if other != iri]
+        needed = rest if table.n_unique([*dict.fromkeys(keys), *rest]) == cells else needed
+    return needed
 
 
 def _find_roles(
@@ -89,12 +107,11 @@ def _find_roles(
     )
     # Numbers that nothing declares, such as a "land area", are measures.
     keys = {i: keys[i] for i in keys if i != period and (found[i].role or not values.typed_numbers(held[i]))}
-    area = area or roles.area_dimension(
-        keys,
-        names,
-        declared=areas or [iri for iri in keys if found[iri].ranges_over_areas],
-        places=set(triples.about({c for i in keys for c in keys[i]}, (*GEOMETRIES, *LATITUDES))["s"]),
-    )
+    if area is None:
+        areas = [i for i in keys if i in areas] or [i for i in keys if found[i].ranges_over_areas]
+        open_to = [] if areas else {code for iri in keys for code in keys[iri]}
+        drawn = set(triples.about(open_to, (*GEOMETRIES, *LATITUDES))["s"])
+        area = roles.area_dimension(keys, names, declared=areas, places=drawn)
     return area, period
 
 
@@ -132,7 +149,16 @@ def describe(observations: Observations, reading: Reading, *, whole: bool = True
         iri: "dimension" if iri in (area, period) else one.role or _guess(held[iri], known, complete)
         for iri, one in found.items()
     }
-    if role.get(UNIT) == "attribute" and UNIT not in {*observations.own, *observations.sliced} and whole:
+    undeclared = [
+        i for i in held if role[i] != "dimension" and not found[i].role and _is_coded(held[i], observations)
+    ]
+    keys = [iri for iri in role if role[iri] == "dimension"] + [MEASURE_TYPE, UNIT]
+    role |= dict.fromkeys(_telling_apart(observations, keys, undeclared) if complete else (), "dimension")
+    if (
+        role.get(UNIT) == "attribute"
+        and UNIT not in {*observations.own, *observations.sliced}
+        and (whole or units)
+    ):
         del role[UNIT]
     dimensions, measures, attributes = (
         tuple(iri for iri in role if role[iri] == wanted) for wanted in ("dimension", "measure", "attribute")

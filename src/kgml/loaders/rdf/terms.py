@@ -66,7 +66,9 @@ def is_literal(terms: pl.Series) -> pl.Series:
 
 def texts(terms: pl.Series) -> pl.Series:
     """The text of each literal. Other terms stay as they are."""
-    return terms.str.replace(r'"[^"]*$', "").str.strip_prefix('"').zip_with(is_literal(terms), terms)
+    if not len(at := is_literal(terms).arg_true()):
+        return terms
+    return terms.clone().scatter(at, terms.gather(at).str.replace(r'"[^"]*$', "").str.strip_prefix('"'))
 
 
 def datatypes(terms: pl.Series) -> pl.Series:

@@ -54,7 +54,7 @@ def numbers(held: pl.Series, where: str) -> tuple[np.ndarray, list[str]] | None:
     marks = spellings.is_missing(cells) | (cells == "")
     spelled = spellings.is_number(cells[~marks]) if not marks.all() else marks[:0]
     words = cells[~marks][~spelled]
-    if loose.all() and len(words) > spelled.sum():
+    if loose.all() and len(words) >= max(spelled.sum(), 1):
         return None
     result = parsed.to_numpy(writable=True)
     result[loose] = np.nan

@@ -84,6 +84,7 @@ STRUCTURE = (*STRUCTURE_LINKS, TYPE, QB + "order", SHACL + "order", DEFAULT_MEAS
 ANNOTATIONS = (RDF, RDFS, OWL, SKOS, PROV, VOID, QB, CUBE, GEO, DCT, _DC, _FOAF)
 
 CODES = (SKOS + "notation", _FOI + "code", *schema("identifier"), DCT + "identifier")
+CODES_USED = "http://publishmydata.com/def/qb/codesUsed"
 COLLECTIONS = (_FOI + "memberOf", "http://statistics.data.gov.uk/def/statistical-entity#code")
 PARENTS = (
     WITHIN,
