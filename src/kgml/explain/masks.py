@@ -81,15 +81,12 @@ class _Crops:
     def start(self, seed: list[int]) -> list[Tensor]:
         """Random logits that depend on the node's id, and not on what else is in the batch."""
         nodes = self.computation.index[self.batch.nodes]
-        rows, edges, vertices = (
-            np.bincount(crop, minlength=len(nodes))
-            for crop in (self.row_crop, self.edges.crop, self.batch.crop)
-        )
+        rows, edges = (np.bincount(crop, minlength=len(nodes)) for crop in (self.row_crop, self.edges.crop))
         for_features, for_edges = [], []
         for n, node in enumerate(nodes):
             random = np.random.default_rng([*seed, zlib.crc32(str(node).encode())])
             for_features.append(random.normal(0, 0.1, (rows[n], len(self.computation.features))))
-            for_edges.append(random.normal(0, np.sqrt(2 / vertices[n]), edges[n]))
+            for_edges.append(random.normal(0, 0.1, edges[n]))
         by_row = np.concatenate(for_features)[self.row_crop.argsort(kind="stable").argsort()]
         return [self.computation.tensor(logits) for logits in (by_row, np.concatenate(for_edges))]
 
@@ -99,6 +96,9 @@ class GNNExplainer(Explainer):
 
     `value` is the mask on the node's own feature, `neighbours` its mean on the other vertices of the crop,
     and `sd` the spread of `value` over seeds. Masks are unsigned, and zero on what has no effect at all.
+
+    Edge masks start nearer one half than PyG's, with a tenth of its entropy penalty. With PyG's, each
+    edge mostly runs to whichever end its random start was nearer, and two seeds hardly agree.
     """
 
     epochs: int = Field(100, ge=1)
@@ -109,7 +109,7 @@ class GNNExplainer(Explainer):
     )
     feature_entropy: float = Field(0.1, ge=0, allow_inf_nan=False)
     edge_size: float = Field(0.005, ge=0, allow_inf_nan=False, description="Penalty on the sum of edge masks")
-    edge_entropy: float = Field(1.0, ge=0, allow_inf_nan=False)
+    edge_entropy: float = Field(0.1, ge=0, allow_inf_nan=False)
 
     def explain(self, case: Case, context: Context) -> Explanation:
         with opened(case, context) as computation:

@@ -115,7 +115,7 @@ class NetworkModel(Schedule):
     search: ClassVar[Mapping[str, tuple[Any, ...]]] = {
         "units": (32, 64),
         "dropout": (0.0, 0.2, 0.4),
-        "decay": (1e-4, 1e-3, 5e-3),
+        "decay": (1e-4, 1e-3, 3e-3, 1e-2),
     }
 
     layers: int = Field(2, ge=1, le=8, description="Layers, the output layer included")

@@ -45,7 +45,7 @@ class Past:
     """For each of `cells`, its mean label less its period's level."""
 
     @classmethod
-    def of(cls, values: pd.DataFrame, site: pd.Series, time: np.ndarray, trend: int) -> "Past":
+    def of(cls, values: pd.DataFrame, site: pd.Series, time: np.ndarray, trend: int, sales: bool) -> "Past":
         means = values.groupby([site.astype("str"), pd.Series(time, values.index, name="time")]).mean()
         cells, y = means.index.to_frame(index=False), means.to_numpy()
         period, times = pd.factorize(cells["time"].to_numpy(), sort=True)
@@ -55,6 +55,8 @@ class Past:
         for _ in range(20):
             levels = _means(y - effects, period, 0.0)
             effects = _means(y - levels[period], place, _PRIOR)[place]
+        if sales and len(times) > 2:
+            levels = _steadied(levels, times, np.bincount(period), (y - levels[period]).var(0))
         first = max(len(times) - 1 - trend, 0)
         drift = (levels[-1] - levels[first]) / (times[-1] - times[first] or 1.0)
         return cls(times, levels, drift, cells, y - levels[period])
@@ -85,6 +87,15 @@ def _means(values: np.ndarray, group: np.ndarray, prior: float) -> np.ndarray:
     return np.column_stack([np.bincount(group, column) / (np.bincount(group) + prior) for column in values.T])
 
 
+def _steadied(levels: np.ndarray, times: np.ndarray, counts: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Levels drawn towards a straight line, as far as the chance mix of each period's sales explains them."""
+    slope, middle = np.polyfit(times - times.mean(), levels, 1, w=np.sqrt(counts))
+    line = middle + (times - times.mean())[:, None] * slope
+    chance = variance / counts[:, None]
+    real = np.maximum(np.average((levels - line) ** 2 - chance, axis=0, weights=counts), 1e-12)
+    return line + (levels - line) * real / (real + chance)
+
+
 class _Blocks(nn.Module):
     """Blocks of time, space and time, and a straight path from a cell's own inputs."""
 
@@ -98,6 +109,9 @@ class _Blocks(nn.Module):
         self.space = nn.ModuleList(Sage(units, units, random) for _ in self.first)
         self.second = nn.ModuleList(GatedTemporal(units, units, random, model.kernel) for _ in self.first)
         self.readout, self.straight = Dense(units, outputs, random), Dense(inputs, outputs, random)
+        # Training starts from each period's level.
+        nn.init.zeros_(self.readout.weight)
+        nn.init.zeros_(self.straight.weight)
 
     def forward(self, x: Tensor, steps: Sequence[Messages], drop: Elementwise) -> Tensor:
         rounds, hidden = iter(steps), x
@@ -205,7 +219,9 @@ class STGCN(NetworkModel):
         else:
             taught = known.loc[labels.train.index]
             values = ((known - taught.mean()) / (taught.std(ddof=0) or 1.0)).to_frame()
-        past = Past.of(values, nodes["site"], _binned(nodes["time"], bin_years), self.trend)
+        past = Past.of(
+            values, nodes["site"], _binned(nodes["time"], bin_years), self.trend, graph.kind == "records"
+        )
         if labels.groups is not None:
             past = replace(past, cells=past.cells[:0], offsets=past.offsets[:0])
         # The lagged targets of a panel repeat `past`, with the trend left in.

@@ -22,7 +22,7 @@ class Schedule(Model):
     """The settings of training."""
 
     rate: float = Field(0.01, gt=0, allow_inf_nan=False, description="Adam's learning rate")
-    decay: float = Field(1e-3, ge=0, allow_inf_nan=False, description="L2 penalty, as Adam's weight decay")
+    decay: float = Field(3e-3, ge=0, allow_inf_nan=False, description="L2 penalty, as Adam's weight decay")
     dropout: float = Field(0.2, ge=0, lt=1, description="Share of hidden units dropped")
     epochs: int = Field(400, ge=1, description="The most epochs")
     patience: int = Field(40, ge=0, description="Epochs with no gain before stopping; 0 never stops early")
