@@ -90,6 +90,19 @@ def test_tiles_in_other_formats_are_one_raster(tmp_path):
     pd.testing.assert_frame_equal(sample([west, east, coarse], places), whole, rtol=1e-5)
 
 
+def test_more_tiles_than_are_kept_open(tmp_path):
+    (tmp_path / "tiles").mkdir()
+    for top, left in np.ndindex(4, 5):
+        part, grid = (
+            HILLS[top * 10 :, left * 10 :][:10, :10],
+            from_origin(WEST + left * 300, NORTH - top * 300, 30, 30),
+        )
+        write(tmp_path / "tiles" / f"{top}-{left}.tif", part, grid)
+    places = centres(*np.indices(HILLS.shape).reshape(2, -1))
+    whole = sample([write(tmp_path / "whole.tif", HILLS)], places)
+    pd.testing.assert_frame_equal(sample([tmp_path / "tiles"], places), whole, rtol=1e-5)
+
+
 def test_a_raster_larger_than_memory_is_read_by_windows(tmp_path, monkeypatch):
     monkeypatch.setattr(heights, "WINDOW", 512)
     side, path = 200_000, tmp_path / "vast.tif"

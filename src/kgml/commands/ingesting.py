@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-import kgml
 from kgml.commands.options import Many, command, flag, reading_flags, source_flags
 from kgml.commands.screen import Screen
 
@@ -24,7 +23,9 @@ def ingest(
 
     Example: kgml ingest example:georgia -o georgia.ttl
     """
-    written = kgml.ingest(*files or (), output=output, near=near, **options)
+    from kgml.api import ingesting
+
+    written = ingesting.ingest(*files or (), output=output, near=near, **options)
     screen.table(written.cubes)
     screen.say(f"\nWrote {written.output}, with {written.places:,} places.")
     screen.result(written)

@@ -32,7 +32,7 @@ def _nearest_point(shapes: np.ndarray, points: np.ndarray) -> np.ndarray:
 
     solid = Transformer.from_crs(WGS84, "EPSG:4978", always_xy=True).transform
     places = shapely.get_coordinates(shapes)
-    tree, wanted = (np.column_stack(solid(*xy.T, np.zeros(len(xy)))) for xy in (places, points))
+    tree, wanted = (np.column_stack(solid(xy[:, 0], xy[:, 1], np.zeros(len(xy)))) for xy in (places, points))
     return places[KDTree(tree).query(wanted)[1]]
 
 
@@ -52,7 +52,7 @@ def _nearest_on_shape(shapes: np.ndarray, points: np.ndarray) -> np.ndarray:
     ends = shapely.get_point(
         shapely.shortest_line(wanted, pieces[shapely.STRtree(pieces).nearest(wanted)]), 1
     )
-    nearest = np.column_stack(project(*shapely.get_coordinates(ends).T, direction="INVERSE"))
+    nearest = np.column_stack(project(shapely.get_x(ends), shapely.get_y(ends), direction="INVERSE"))
     inside = shapely.STRtree(wanted).query(parts[areas], "intersects")[1]
     nearest[inside] = points[inside]
     return nearest

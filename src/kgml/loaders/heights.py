@@ -1,8 +1,9 @@
 """Altitude and slope from elevation tiles, read one window at a time."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -46,23 +47,34 @@ def _moved(by: Any, x: Any, y: Any) -> tuple[Any, Any]:
     return by.a * x + by.b * y + by.c, by.d * x + by.e * y + by.f
 
 
-class _Raster:
-    """An open tile. Pixel coordinates run from 0 at its corner, so a pixel's centre ends in .5."""
+@cache
+def _projection(crs: str) -> Transformer:
+    return Transformer.from_crs(WGS84, crs, always_xy=True)
 
-    def __init__(self, tile: Tile, stack: ExitStack) -> None:
-        self.path = tile.path
-        with reading_raster(tile.path):
-            self.file = stack.enter_context(DatasetReader(str(tile.path), driver=tile.driver))
-        self._projection = Transformer.from_crs(WGS84, tile.crs, always_xy=True)
+
+class _Raster:
+    """A tile in use. Pixel coordinates run from 0 at its corner, so a pixel's centre ends in .5."""
+
+    def __init__(self, tile: Tile, opened: Callable[[Tile], DatasetReader]) -> None:
+        self.tile, self._opened, self._projection = tile, opened, _projection(tile.crs)
+        file = opened(tile)
+        self.width, self.height, self.transform = file.width, file.height, file.transform
+        # Its longitudes and latitudes, with room for the next tile's pixels and for curved edges.
+        across, down = (np.linspace(-2, size + 2, 9) for size in (self.width, self.height))
+        degrees = np.array(self.to_degrees(np.tile(across, 9), down.repeat(9)))
+        bounded = np.isfinite(degrees).all() and np.ptp(degrees[0]) < 90
+        self.outline = shapely.box(-360, -90, 360, 90)
+        if bounded:
+            self.outline = shapely.multipoints(degrees.T).envelope.buffer(np.ptp(degrees, axis=1).max() / 50)
 
     def to_pixels(self, longitude: Any, latitude: Any) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(invalid="ignore"):
-            pixels = _moved(~self.file.transform, *self._projection.transform(longitude, latitude))
+            pixels = _moved(~self.transform, *self._projection.transform(longitude, latitude))
         # A place on the far side of the Earth has no coordinates in most projections.
         return tuple(np.nan_to_num(pixels, nan=-9, posinf=-9, neginf=-9))
 
     def to_degrees(self, column: Any, row: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self._projection.transform(*_moved(self.file.transform, column, row), direction="INVERSE")
+        return self._projection.transform(*_moved(self.transform, column, row), direction="INVERSE")
 
     def spacing(self, column: Any, row: Any) -> tuple[np.ndarray, np.ndarray]:
         """Metres on the ground to the next column and to the next row."""
@@ -72,9 +84,9 @@ class _Raster:
 
     def read(self, left: int, top: int, right: int, bottom: int) -> np.ndarray:
         """Metres, with NaN for nodata and beyond the edges."""
-        file = self.file
+        file = self._opened(self.tile)
         rows, columns = (max(top, 0), min(bottom, file.height)), (max(left, 0), min(right, file.width))
-        with reading_raster(self.path):
+        with reading_raster(self.tile.path):
             stored = file.read(1, window=(rows, columns), masked=True).astype("float64").filled(np.nan)
         metres = (stored * file.scales[0] + file.offsets[0]) * _FEET.get(str(file.units[0]).lower(), 1)
         metres[np.isin(stored, _VOIDS) | (metres < _LOWEST) | (metres > _HIGHEST)] = np.nan
@@ -84,9 +96,9 @@ class _Raster:
     def pixels(self, longitude: np.ndarray, latitude: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         """For each window that has points: their positions, and their pixels' columns and rows."""
         x, y = self.to_pixels(longitude, latitude)
-        inside = np.flatnonzero((x >= 0) & (x < self.file.width) & (y >= 0) & (y < self.file.height))
+        inside = np.flatnonzero((x >= 0) & (x < self.width) & (y >= 0) & (y < self.height))
         column, row = x[inside].astype(int), y[inside].astype(int)
-        windows = row // WINDOW * self.file.width + column // WINDOW
+        windows = row // WINDOW * self.width + column // WINDOW
         for group in pd.Series(windows).groupby(windows).indices.values():
             yield inside[group], column[group], row[group]
 
@@ -123,20 +135,30 @@ def _terrain(raster: _Raster, others: Sequence[_Raster], column: np.ndarray, row
         around[pixel, down, across] = _heights(others, *beside)
     # Spacing changes slowly along a row, so that at the middle of the window serves.
     rows = np.arange(top + 1, row.max() + 1) + 0.5
-    middle = min(column[0] // WINDOW * WINDOW + WINDOW / 2, raster.file.width)
+    middle = min(column[0] // WINDOW * WINDOW + WINDOW / 2, raster.width)
     dx, dy = (metres[row - top - 1] for metres in raster.spacing(np.full(len(rows), middle), rows))
     slope = np.degrees(np.arctan(np.hypot(_gradient(around, dx), _gradient(around.swapaxes(1, 2), dy))))
     return np.column_stack([altitude, np.where(np.isnan(altitude), np.nan, slope), dx * dy])
 
 
+def _reached(
+    rasters: Sequence[_Raster], shapes: np.ndarray
+) -> Iterator[tuple[_Raster, np.ndarray, list[_Raster], list[_Raster]]]:
+    """Each raster that may hold some of the shapes: which, and the rasters beside it that go before and after."""
+    places, tiles = shapely.STRtree(shapes), shapely.STRtree([raster.outline for raster in rasters])
+    for n, raster in enumerate(rasters):
+        if len(near := np.sort(places.query(raster.outline))):
+            beside = sorted(tiles.query(raster.outline))
+            yield raster, near, [rasters[i] for i in beside if i < n], [rasters[i] for i in beside if i > n]
+
+
 def _at_points(rasters: Sequence[_Raster], points: np.ndarray) -> np.ndarray:
     longitude, latitude = shapely.get_coordinates(points).T
     found = np.full((len(points), 2), np.nan)
-    for raster in rasters:
-        others = [other for other in rasters if other is not raster]
-        lacking = np.flatnonzero(np.isnan(found[:, 0]))
+    for raster, near, before, after in _reached(rasters, points):
+        lacking = near[np.isnan(found[near, 0])]
         for at, column, row in raster.pixels(longitude[lacking], latitude[lacking]):
-            found[lacking[at]] = _terrain(raster, others, column, row)[:, :2]
+            found[lacking[at]] = _terrain(raster, before + after, column, row)[:, :2]
     return found
 
 
@@ -144,15 +166,15 @@ def _windows(
     raster: _Raster, tree: shapely.STRtree
 ) -> Iterator[tuple[int, int, tuple[int, int], np.ndarray]]:
     """Each window that touches any shapes: its left, top and opposite corner, and which shapes."""
-    lefts = np.arange(0, raster.file.width, WINDOW)
-    rights = np.minimum(lefts + WINDOW, raster.file.width)
-    for top in range(0, raster.file.height, WINDOW):
-        bottom = min(top + WINDOW, raster.file.height)
+    lefts = np.arange(0, raster.width, WINDOW)
+    rights = np.minimum(lefts + WINDOW, raster.width)
+    for top in range(0, raster.height, WINDOW):
+        bottom = min(top + WINDOW, raster.height)
         boxes = shapely.box(lefts, top, rights, bottom)
         pairs = tree.query(boxes)
         window, shape = pairs[:, shapely.intersects(tree.geometries[pairs[1]], boxes[pairs[0]])]
         for n in np.unique(window):
-            yield lefts[n], top, (rights[n], bottom), np.sort(shape[window == n])
+            yield int(lefts[n]), top, (int(rights[n]), bottom), np.sort(shape[window == n])
 
 
 def _covered(raster: _Raster, areas: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
@@ -178,19 +200,22 @@ def _covered(raster: _Raster, areas: np.ndarray) -> Iterator[tuple[np.ndarray, .
 
 def _over_areas(rasters: Sequence[_Raster], areas: np.ndarray) -> np.ndarray:
     sums, weights = np.zeros((2, len(areas), 2))
-    for n, raster in enumerate(rasters):
-        for area, column, row in _covered(raster, areas):
-            terrain = _terrain(raster, [*rasters[:n], *rasters[n + 1 :]], column, row)
-            if n:
+    for raster, near, before, after in _reached(rasters, areas):
+        for area, column, row in _covered(raster, areas[near]):
+            terrain = _terrain(raster, before + after, column, row)
+            if before:
                 # Where tiles overlap, the ground counts once.
-                terrain[np.isfinite(_heights(rasters[:n], *raster.to_degrees(column + 0.5, row + 0.5)))] = (
-                    np.nan
-                )
+                terrain[np.isfinite(_heights(before, *raster.to_degrees(column + 0.5, row + 0.5)))] = np.nan
             for i in range(2):
                 known = np.isfinite(terrain[:, i])
-                sums[:, i] += np.bincount(area[known], terrain[known, i] * terrain[known, 2], len(areas))
-                weights[:, i] += np.bincount(area[known], terrain[known, 2], len(areas))
+                sums[near, i] += np.bincount(area[known], terrain[known, i] * terrain[known, 2], len(near))
+                weights[near, i] += np.bincount(area[known], terrain[known, 2], len(near))
     return sums / np.where(weights > 0, weights, np.nan)
+
+
+def _open(tile: Tile) -> DatasetReader:
+    with reading_raster(tile.path):
+        return DatasetReader(str(tile.path), driver=tile.driver)
 
 
 def sample(tiles: Sequence[Tile], places: gpd.GeoSeries) -> np.ndarray:
@@ -202,9 +227,11 @@ def sample(tiles: Sequence[Tile], places: gpd.GeoSeries) -> np.ndarray:
     shapes = (places.to_crs(WGS84) if places.crs else places).to_numpy()
     found = np.full((len(shapes), 2), np.nan)
     drawn = ~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)
-    with step("Reading heights"), rasterio.Env(GDAL_CACHEMAX=64 * 2**20), ExitStack() as stack:
-        rasters = [_Raster(tile, stack) for tile in tiles]
-        rasters.sort(key=lambda r: round(np.log2(r.spacing(r.file.width / 2, r.file.height / 2)[1]) * 4))
+    with step("Reading heights"), rasterio.Env(GDAL_CACHEMAX=64 * 2**20):
+        # A file closes when it leaves the cache, so there can be more tiles than file handles.
+        opened = lru_cache(maxsize=16)(_open)
+        rasters = [_Raster(tile, opened) for tile in tiles]
+        rasters.sort(key=lambda r: round(np.log2(r.spacing(r.width / 2, r.height / 2)[1]) * 4))
         if (areas := drawn & (shapely.get_dimensions(shapes) == 2)).any():
             found[areas] = _over_areas(rasters, shapes[areas])
         rest = drawn & np.isnan(found[:, 0])

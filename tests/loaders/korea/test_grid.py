@@ -89,6 +89,12 @@ def test_bad_rows_are_named(tmp_path, row, words):
         read(tmp_path / "a.txt")
 
 
+def test_a_damaged_first_row_is_not_taken_for_a_header(tmp_path):
+    (tmp_path / "a.txt").write_text("\n".join(["2023^oops^to_in_001^1", *ROWS]), "utf-8")
+    with pytest.raises(DataError, match='line 1: "oops"'):
+        read(tmp_path / "a.txt")
+
+
 def test_shapefiles_without_their_encoding_and_with_shared_borders(tmp_path):
     cells = {
         "gid": ["다사468423", "다사468424", "다사468425"],

@@ -45,7 +45,7 @@ def _datatype(structure: Structure, component: str) -> str | None:
     return STRING if datatype == RDF + "langString" else datatype
 
 
-def _either(text: str | None) -> Column | None:
+def iri_or_text(text: str | None) -> Column | None:
     return None if not text else iris(text) if well_formed(text) else texts(text)
 
 
@@ -69,8 +69,8 @@ def structure_blocks(cube: Cube, names: Names) -> Iterator[Block]:
         {
             TYPE: iris(QB + "DataSet"),
             QB + "structure": iris(definition),
-            DCT + "license": _either(structure.licence),
-            DCT + "publisher": _either(structure.publisher),
+            DCT + "license": iri_or_text(structure.licence),
+            DCT + "publisher": iri_or_text(structure.publisher),
             DEFAULT_MEASURE: iris(names.component(structure, default)) if default else None,
         },
     )
@@ -97,7 +97,7 @@ def structure_blocks(cube: Cube, names: Names) -> Iterator[Block]:
             iri,
             {
                 TYPE: [iris(RDF + "Property"), iris(f"{QB}{role.title()}Property")],
-                RDFS + "range": _either(QB + "MeasureProperty" if term == MEASURE_TYPE else values),
+                RDFS + "range": iri_or_text(QB + "MeasureProperty" if term == MEASURE_TYPE else values),
                 RDFS + "subPropertyOf": iris(parents[term]) if parents.get(term, term) != term else None,
                 # Another publisher's measure, such as obsValue, has other units in other cubes.
                 UNIT: unit if iri.startswith(names.base) else None,
@@ -146,11 +146,19 @@ def _observations(cube: Cube, names: Names, *, placeholders: bool = False) -> Bl
 
 def observation_blocks(cube: Cube, names: Names) -> Iterator[Block]:
     structure, table = cube.structure, cube.table
-    if table[list(structure.dimensions)].isna().any(axis=None):
-        text = (
-            f'Some observations of "{structure.title}" lack a dimension. They are written so, against IC-11.'
-        )
-        tell(Note("writing", text))
+    codes = table[[term for role, term in _components(cube) if role == "dimension"]]
+    faults = {
+        "lack a dimension (IC-11)": codes.isna().any(axis=1),
+        "repeat another's codes (IC-12)": codes.duplicated(),
+    }
+    for fault, found in faults.items():
+        if found.any():
+            tell(
+                Note(
+                    "writing",
+                    f'{found.sum():,} observations of "{structure.title}" {fault}, and are written so',
+                )
+            )
     yield _observations(cube, names)
     if MEASURE_TYPE not in table or len(structure.measures) < 2:
         return

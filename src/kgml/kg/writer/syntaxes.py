@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import groupby
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from kgml.kg.vocabulary import PREFIXES, RDF, TYPE
 from kgml.kg.writer.blocks import DOUBLE, INTEGER, STRING, TEXT, Block, Column
 
 # The same text in every row, or a text for each. A null leaves its statement out.
-Piece = str | pa.Array
+Piece: TypeAlias = str | pa.Array
 
 _ROWS = 8192
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"} | {

@@ -86,7 +86,7 @@ def split_addresses(whole: pd.Series) -> pd.DataFrame:
 
 
 def _district_parts(district: str) -> tuple[str | None, str, str | None]:
-    """Province, city and neighbourhood. 강원도, 강원특별자치도 and 강원 are one, as are 수원시 권선구 and 수원권선구."""
+    """Province, city and neighbourhood. 강원도 is 강원특별자치도, and 수원시 권선구 is 수원권선구."""
     first, _, rest = district.partition(" ")
     province = _PROVINCE.fullmatch(_SHORT.get(first, first))
     rest = re.sub(r"시 (\S+구\b)", r"\1", rest if province else district)

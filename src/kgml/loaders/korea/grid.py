@@ -23,7 +23,8 @@ from kgml.loaders.tables.read import Sheet, Table, head, read_sheets
 from kgml.loaders.unpack import stem_of, suffix_of
 
 _ITEM = r"[a-z][a-z0-9]*(?:_[a-z0-9]+)+"
-_ROW = re.compile(rf"\d{{4}}\t{CODE}\t{_ITEM}(\t[^\t]*)?", re.IGNORECASE)
+_ROW = re.compile(rf"([^\t]*\t)?{CODE}\t{_ITEM}(\t[^\t]*)?", re.IGNORECASE)
+_DATA = re.compile(rf"{CODE}|[a-z_]+_\d+", re.IGNORECASE)
 _KEY = ["year", "cell", "item"]
 _PUBLISHERS = {"SGIS": "Statistics Korea", "NGII": "National Geographic Information Institute"}
 _ITEMS = {
@@ -41,7 +42,10 @@ _WHICH = own("component/grid/masked", "masked measures", "비공개 항목")
 
 
 def _first_row(sheet: Sheet) -> int | None:
-    return next((line for line, row in sheet.top.items() if _ROW.fullmatch("\t".join(row))), None)
+    """Where the data of an SGIS sheet starts, below any title or header. A damaged row is data too."""
+    if not any(_ROW.fullmatch("\t".join(row)) for row in sheet.top.values()):
+        return None
+    return next(line for line, row in sheet.top.items() if any(map(_DATA.fullmatch, row)))
 
 
 def _layer(path: Path, reading: Reading, rows: int | None = None) -> pd.DataFrame:
@@ -83,11 +87,13 @@ def _sgis(sheet: Sheet, first: int) -> pd.DataFrame:
             f"{table.where} {line} has too few fields. If the file was cut short, fetch it again."
         )
     table = replace(
-        table, cells=table.cells.set_axis([*_KEY, "value"], axis=1).fillna(dict.fromkeys(_KEY, ""))
+        table, cells=table.cells.set_axis([*_KEY, "value"], axis=1).fillna({"cell": "", "item": ""})
     )
-    value = table.numbers("value")
+    value, year = table.numbers("value"), table.numbers("year")
+    if (odd := ~year.isin(range(1900, 2200))).any():
+        raise DataError(f"{table.where} {odd.idxmax()} does not start with a year. Correct the row.")
     columns = {
-        "year": _require(table, "year", r"\d{4}", "a year"),
+        "year": year.astype(int).astype("str"),
         "cell": _require(table, "cell", CODE, "a cell of the national grid, such as 다사4642"),
         "item": _require(table, "item", f"(?i){_ITEM}", "an item, such as to_in_001").str.lower(),
         "value": value,

@@ -101,7 +101,7 @@ def read_locations(path: Path, reading: Reading) -> pd.DataFrame:
             found.append(address_keys(addresses).assign(longitude=points[:, 0], latitude=points[:, 1]))
     if not found:
         raise DataError(
-            f"{path} is not a table of locations: its columns are {listed(headers)}. It needs 경도 and 위도 "
+            f"{path} is not a table of locations: its columns are {listed(headers) or 'none'}. It needs 경도 and 위도 "
             "(or longitude and latitude), and 시군구 with 번지, 단지명 or 도로명, or else 주소."
         )
     return pd.concat(found, ignore_index=True).dropna(subset="longitude")
