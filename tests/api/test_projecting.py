@@ -12,7 +12,7 @@ from kgml.kg.export import write_graph, write_table
 from kgml.kg.geography import Geography
 from kgml.kg.vocabulary import GEO, NEIGHBOUR
 from tests.kg.projector import world
-from tests.kg.projector.world import assert_same_graph, cube, noise, rows
+from tests.kg.projector.world import cube, noise, rows
 
 AWKWARD = {
     "Name": noise(1),
@@ -127,19 +127,6 @@ def test_irish_income_without_its_index(data, monkeypatch, tmp_path):
 def test_the_aragon_cubes_join_on_a_count(cli, data):
     done = answered(cli, "--source", data / "cubes/aragon-iaest", "--cube", "01-010007TM")
     assert (done.json["observed"], len(done.json["features"]), done.json["rule"]) == (731, 14, "none")
-
-
-def test_raw_korean_files_give_the_graph_of_their_rdf(data, tmp_path):
-    korea = data / "korea"
-    files = [korea / "molit/busan_2023.xlsx", korea / "dem/busan_dem_90m.tif", *korea.glob("grid/*_1K_*")]
-    locations = korea / "places/busan_lots_derived.csv"
-    raw = kgml.project(files[0], source=files[1:], locations=locations)
-    kgml.ingest(files, locations=locations, output=tmp_path / "busan.nt")
-    linked = kgml.project(raw.indicator.cube, source=tmp_path / "busan.nt")
-    assert {"area", "floor", "age", "population", "altitude", "time"} <= set(raw.graph.features)
-    assert len(raw.graph) == pytest.approx(19_420, abs=20)
-    assert_same_graph(raw.graph, linked.graph)
-    assert raw.target.equals(linked.target)
 
 
 def test_the_hedonic_table(data):

@@ -188,7 +188,7 @@ def to_libpysal(graph: GeoGraph) -> "Graph":
 
 
 def _text_ids(ids: Any) -> pd.Index:
-    index = pd.Index([str(item) for item in ids], dtype="str")
+    index = pd.Index(ids, tupleize_cols=False).to_flat_index().astype("str").rename(None)
     if index.has_duplicates:
         raise DataError(
             f"Each node needs an id of its own, and these repeat: {listed(index[index.duplicated()].unique())}."
@@ -292,7 +292,7 @@ def from_libpysal(
 
 
 def from_networkx(other: "networkx.Graph", features: Sequence[str] | None = None) -> GeoGraph:
-    table = pd.DataFrame([data for _, data in other.nodes(data=True)], _text_ids(other.nodes))
+    table = pd.DataFrame([data for _, data in other.nodes(data=True)], _text_ids(list(map(str, other.nodes))))
     features = other.graph.get("features") if features is None else features
     placed = [name for name in ("x", "y") if name in table and name not in (features or ())]
     xy = table[placed].to_numpy(float) if len(placed) == 2 else None
@@ -318,7 +318,7 @@ def from_pyg(data: "Data") -> GeoGraph:
     count, x, pos, ends = data.num_nodes, array("x"), array("pos"), array("edge_index")
     x = np.empty((count, 0)) if x is None else x.reshape(count, -1)
     # Padded, so that the graph's order is the tensor's.
-    ids = _text_ids(data.get("node_id", None) or (f"{n:0{len(str(count))}}" for n in range(count)))
+    ids = _text_ids(data.get("node_id", None) or [f"{n:0{len(str(count))}}" for n in range(count)])
     names = data.get("feature_names", None) or [f"x{n:0{len(str(x.shape[1]))}}" for n in range(x.shape[1])]
     xy = None if pos is None else pos[:, :2].astype(float)
     graph = _assemble(pd.DataFrame(x, ids, names), names, None, xy, data.get("crs", None))

@@ -91,7 +91,7 @@ def write_graph(projection: Projection, path: Path, base: str = DEFAULT_BASE) ->
     if suffix in SUFFIXES:
         names = Names(base)
         cube, extra = _as_cube(projection, names), [*_provenance(projection, names), *_links(graph, names)]
-        write_rdf(path, [cube], _as_geography(graph), extra=extra, base=base)
+        write_rdf(path, [cube], as_geography(graph), extra=extra, base=base)
     elif suffix == ".graphml":
         with writing_file(path) as partial, partial.open("w", encoding="utf-8") as file:
             file.writelines(_graphml(*convert.flat_tables(graph, projection.target)))
@@ -201,7 +201,7 @@ def _provenance(projection: Projection, names: Names) -> Iterator[Block]:
             )
 
 
-def _as_geography(graph: GeoGraph) -> Geography:
+def as_geography(graph: GeoGraph) -> Geography:
     """The sites and their parents. Two sites touch if they share a border and do not overlap."""
     sites = graph.sites
     pairs = pd.DataFrame(sites[list(graph.levels)]).melt(

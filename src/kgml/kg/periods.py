@@ -113,7 +113,7 @@ _CLOCK = r"(?:[t ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)?"
 _ZONE = r"(?:z|[+-]\d\d:\d\d)?"
 _GAP = r"[-_/. ]?"
 _SPELLINGS: tuple[tuple[re.Pattern[str], Callable[..., Period]], ...] = tuple(
-    (re.compile(pattern), build)  # type: ignore[misc]
+    (re.compile(pattern), build)
     for pattern, build in (
         (rf"(?:y|cy|year)?{_GAP}{_Y}(?:\.0+|-?a1?|년|{_ZONE})", _years),
         (rf"{_Y}[-/.]\s?(\d\d?)[-/.]\s?(\d\d?)\.?{_CLOCK}{_ZONE}", _day),
@@ -126,7 +126,7 @@ _SPELLINGS: tuple[tuple[re.Pattern[str], Callable[..., Period]], ...] = tuple(
         (rf"{_Y}년 ?(\d\d?)월", lambda year, month: _part(year, "m", month)),
         (rf"y?{_Y}{_GAP}([hstqm])(\d\d?)", _part),
         (rf"([hstq])(\d){_GAP}{_Y}", lambda letter, number, year: _part(year, letter, number)),
-        (rf"{_Y}[-/](?:\d\d){{1,2}}{_GAP}([hq])(\d)", lambda *parts: _part(*parts, _APRIL)),
+        (rf"{_Y}[-/](?:\d\d){{1,2}}{_GAP}([hq])(\d)", lambda year, letter, n: _part(year, letter, n, _APRIL)),
         (rf"{_Y}{_GAP}w(\d\d?)", _week),
         (rf"([a-z]{{3,9}}){_GAP}{_Y}", lambda month, year: _part(year, "m", str(_MONTHS[month]))),
         (rf"{_Y}{_GAP}([a-z]{{3,9}})", lambda year, month: _part(year, "m", str(_MONTHS[month]))),

@@ -189,3 +189,8 @@ def test_shapes_join_what_no_hierarchy_does():
     places.places.loc[DISTRICTS, "geometry"] = halves
     graph = run(PRICES, cube("tax", rows(DISTRICTS, value=[1.0, 2, 3, 4])), places=places).graph
     assert graph.features["tax"].tolist() == [1 + DISTRICTS.index(DISTRICT[zone]) for zone in ZONES]
+
+
+def test_the_targets_own_figure_is_not_passed_down():
+    coarse = cube("summary", rows(DISTRICTS, rent=noise(1, 4), tax=noise(2, 4)))
+    assert list(run(cube("rents", rows(rent=noise(0))), coarse).graph.features) == ["tax"]

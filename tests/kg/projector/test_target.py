@@ -125,6 +125,8 @@ def test_the_level_with_most_areas_gives_all_its_members():
     assert (list(found.graph.index), found.target.count(), found.graph.levels) == (ZONES, 30, ("districts",))
     assert list(found.tables["areas_left_out"]["area"]) == DISTRICTS
     assert run(prices, level="districts").target.tolist() == noise(1, 4).tolist()
+    districts = run(prices, level="dist").graph
+    assert (districts.rule.name, len(districts.edges)) == ("contiguity", 12)
     with pytest.raises(UsageError, match='no level "counties"'):
         run(prices, level="counties")
 

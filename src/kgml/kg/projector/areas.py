@@ -20,7 +20,6 @@ from kgml.kg.projector.draft import Draft, area_nodes, site_table, timeline
 from kgml.kg.projector.target import choose_column, choose_measure, refuse_conflicts
 from kgml.kg.slices import read_slice, resolve_components
 from kgml.kg.source import Source
-from kgml.kg.terms import folded
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +98,8 @@ def find_target(source: Source, cube: str, selection: Selection, account: Accoun
             survey = survey_of(read, observed, list(valued["period"].unique()), source.geography(), selection)
             tried.append((survey, column, trial))
             # A level that only another period has is looked for; one that no place has is an error later.
-            known = {folded(name) for name in survey.level.unique()}
-            held = {folded(name) for name in survey.level[observed].unique()}
-            if selection.statistic or folded(selection.level or "") not in known - held:
+            elsewhere = levels.named(selection.level or "", survey.level.unique())
+            if selection.statistic or not elsewhere or named_levels(survey, selection.level):
                 tried.reverse()
                 break
     if not tried:
@@ -142,16 +140,22 @@ def survey_of(
     return Survey(cube, geography, periods, observed, level, parents, narrowed)
 
 
-def choose_level(survey: Survey, given: str | None) -> list[str]:
-    """The levels that --level names, if the target has them, else the one with most of its areas."""
-    counts = (
-        survey.level[survey.observed].value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    )
-    names = {folded(name): name for name in counts.index}
+def _held_levels(survey: Survey) -> list[str]:
+    counts = survey.level[survey.observed].value_counts()
+    return sorted(counts.index, key=lambda name: (name == levels.TOTALS, -counts[name], name))
+
+
+def named_levels(survey: Survey, given: str | None) -> list[str]:
+    """The levels that --level names, with commas between several, if the target has values for them all."""
     for wanted in ([given], given.split(",")) if given else ():
-        if all(folded(name) in names for name in wanted):
-            return [names[folded(name)] for name in wanted]
-    return [next((name for name in counts.index if name != levels.TOTALS), counts.index[0])]
+        if all(found := [levels.named(name, _held_levels(survey)) for name in wanted]):
+            return sorted(set(map(str, found)))
+    return []
+
+
+def choose_level(survey: Survey, given: str | None) -> list[str]:
+    """Those levels, else the one with the most of the target's areas."""
+    return named_levels(survey, given) or _held_levels(survey)[:1]
 
 
 def members(survey: Survey, chosen: list[str], account: Account) -> pd.Index:
@@ -227,7 +231,7 @@ def _by_shape(places: pd.DataFrame, listed_here: pd.Index) -> tuple[pd.Index, pd
 def area_draft(survey: Survey, ids: pd.Index, panel: bool) -> Draft:
     """These areas as nodes, with the parents that are declared, nested in the cube, or found by place."""
     structure, geography = survey.cube.structure, survey.geography
-    sites = site_table(ids, geography, structure.labels)
+    sites = levels.dissolved(site_table(ids, geography, structure.labels), geography)
     parents, labels = (
         levels.parents_of(sites, survey.level, survey.parents, geography),
         dict(structure.labels),
@@ -247,8 +251,8 @@ def area_draft(survey: Survey, ids: pd.Index, panel: bool) -> Draft:
             if codes.index.is_unique and 1 < codes.reindex(ids).nunique() <= len(ids) / 2:
                 values = readable(codes.reindex(nodes["site"]).set_axis(nodes.index), structure)
                 nodes[carried_name(words.short(structure, attribute))] = values
-    kind = "panel" if panel else "areas"
-    return Draft(kind, structure, nodes, sites, levels.finest_first(parents), survey.periods, (), labels)
+    parents = levels.finest_first(parents)
+    return Draft("panel" if panel else "areas", structure, nodes, sites, parents, survey.periods, (), labels)
 
 
 def carried_name(name: str) -> str:

@@ -41,7 +41,7 @@ def from_areas(source: Source, cube: str, selection: Selection, account: Account
             linking.choose_rule(draft, survey.geography, selection)
         ):
             draft = areas.area_draft(survey, _placed(draft, survey.observed, account), panel)
-        if selection.level is None or folded(selection.level.replace(", ", ",")) == folded(",".join(chosen)):
+        if selection.level is None or areas.named_levels(survey, selection.level):
             return draft, None
         return draft, rolling.find_level(
             draft, selection.level, sorted(survey.level[survey.observed].unique())

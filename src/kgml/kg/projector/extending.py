@@ -87,7 +87,7 @@ def _aligned(
     projection: Projection, nodes: pd.DataFrame, offered: Sequence[Feature], account: Account
 ) -> pd.DataFrame:
     """The graph's features at the new nodes. Where the source lacks one, a known site keeps its own."""
-    graph, absent, kept = projection.graph, [], []
+    graph, absent, kept = projection.graph, list[str](), list[str]()
     table = _carried(graph, graph.features, nodes)
     for name, old in graph.features.items():
         indicator = graph.indicators.get(name, Indicator(name))

@@ -39,15 +39,12 @@ def named_cubes(source: Source, patterns: Sequence[str]) -> set[str] | None:
 
 def read_columns(source: Source, draft: Draft, selection: Selection, account: Account) -> list[Column]:
     """The columns of the other cubes that may cover the sites, in the periods that the nodes can use."""
-    named = named_cubes(source, selection.features)
-    if named is None:
-        places = {
-            *draft.sites.index,
-            *(place for level in draft.parents for place in draft.parents[level].dropna().unique()),
-        }
+    named = found = named_cubes(source, selection.features)
+    if found is None:
+        places = {*draft.sites.index.tolist(), *draft.parents.stack().dropna().unique()}
         # Finer areas are known only once they are read.
-        cubes = set(source.titles() if selection.statistic else source.covering(places))
-    cubes = sorted((cubes if named is None else named) - {draft.structure.iri})
+        found = set(source.titles() if selection.statistic else source.covering(places))
+    cubes = sorted(found - {draft.structure.iri})
     columns = []
     with step("Reading features", len(cubes)) as advance:
         for cube in cubes:
@@ -106,7 +103,7 @@ def _read_periods(source: Source, structure: Structure, draft: Draft) -> Cube:
         for column in spread(source.read(cube, {str(structure.area_dimension): places})):
             if found := joiner.match(column):
                 needed |= picks(found[2])
-    return source.read(cube, {dimension: sorted(needed.intersection(codes))})  # type: ignore[type-var]
+    return source.read(cube, {dimension: sorted(code for code in codes if code in needed)})
 
 
 def join_columns(

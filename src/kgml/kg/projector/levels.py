@@ -1,7 +1,7 @@
 """Levels of areas: which are alike, which are totals, and what contains what."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import shapely
 from kgml.kg.geography import Geography
 from kgml.kg.ids import among
 from kgml.kg.projector import words
-from kgml.kg.terms import is_iri, local_name
+from kgml.kg.terms import folded, is_iri, local_name
 
 TOTALS = "totals"
 _PLAIN = "areas"
@@ -60,11 +60,11 @@ def classify(
     ids: pd.Index, geography: Geography, labels: Mapping[str, str]
 ) -> tuple[pd.Series, pd.DataFrame]:
     """The level of each area, and the pairs (place, parent) that are declared or that the codes imply."""
-    named = names_of(ids, geography, labels)
+    about = names_of(ids, geography, labels)
     level = geography.places["level"].reindex(ids)
-    bare = named["code"][level.isna()]
+    bare = about["code"][level.isna()]
     level = level.fillna(_texts([_family(term, code) for term, code in bare.items()], bare.index))
-    implied = [_prefix_parents(codes) for _, codes in named["code"].groupby(level)]
+    implied = [_prefix_parents(codes) for _, codes in about["code"].groupby(level)]
     parents = pd.concat([geography.parents, *implied], ignore_index=True)
     parents = parents[parents["place"] != parents["parent"]].drop_duplicates()
 
@@ -73,12 +73,33 @@ def classify(
     for height in range(1, _DEEPEST):
         above = pd.Index(alike["parent"][among(alike["place"], above)].unique())
         kind[above] = level[above] + f"-up-{height}"
-    for _, codes in named["code"].groupby(kind):
+    for _, codes in about["code"].groupby(kind):
         # Among codes of countries, EU27 and OECD are sums.
         for form in (r"[A-Za-z]{2}", r"[A-Za-z]{3}"):
             if len(codes) >= 10 and (fits := codes.str.fullmatch(form)).mean() >= 0.75:
                 kind[codes.index[~fits & codes.str.fullmatch(r"[A-Z][A-Z0-9_]+")]] = TOTALS
-    return kind.mask(words.are_totals(named["name"]), TOTALS), parents
+    return kind.mask(words.are_totals(about["name"]), TOTALS), parents
+
+
+def named(given: str, names: Iterable[str]) -> str | None:
+    """The one level that is called this, or whose name begins so."""
+    begun = [name for name in names if given.strip() and folded(name).startswith(folded(given))]
+    found = [name for name in begun if folded(name) == folded(given)] or begun
+    return found[0] if len(found) == 1 else None
+
+
+def dissolved(sites: pd.DataFrame, geography: Geography) -> pd.DataFrame:
+    """The sites, where one with no shape takes the union of the polygons that are declared to lie in it."""
+    bare, shapes = sites.index[sites["geometry"].isna()], geography.places.geometry
+    if not among(geography.parents["parent"], bare).any():
+        return sites
+    pairs = ancestors(shapes.index[shapely.get_dimensions(shapes.to_numpy()) == 2], geography.parents)
+    sites = sites.copy()
+    for parent, parts in pairs[among(pairs["parent"], bare)].groupby("parent")["place"]:
+        sites.at[parent, "geometry"] = shapely.union_all(
+            shapely.make_valid(shapes[parts.sort_values()].to_numpy())
+        )
+    return sites
 
 
 def sizes(shapes: pd.Series) -> np.ndarray:
@@ -135,20 +156,20 @@ def parents_of(
     """What contains each site at each level. Where that is not declared, shapes decide."""
     declared = ancestors(sites.index, parents)
     below = parents["place"][among(parents["parent"], sites.index)]
-    named = {*level.reindex(pd.concat([declared["parent"], below]).unique()), TOTALS}
+    settled = {*level.reindex(pd.concat([declared["parent"], below]).unique()), TOTALS}
     shapes = geography.places.geometry.dropna()
     kinds = level.reindex(shapes.index)
     # Shapes of the sites' own level are their peers; but a site that is a point has none.
     if (shapely.get_dimensions(sites["geometry"].to_numpy()) == 2).any():
-        named |= set(level.reindex(sites.index))
-    shapes = shapes[~kinds.isin(named) & ~among(shapes.index, sites.index)]
+        settled |= set(level.reindex(sites.index))
+    shapes = shapes[~kinds.isin(settled) & ~among(shapes.index, sites.index)]
     found = containing(sites["geometry"], shapes).sort_values(["place", "parent"])
     found = found[~found.assign(parent=level.reindex(found["parent"]).to_numpy()).duplicated()]
     above = found.merge(
         ancestors(pd.Index(found["parent"].unique()), parents).set_axis(["parent", "up"], axis=1)
     )
     above = above[
-        ~level.reindex(above["up"]).isin({*named, *level.reindex(found["parent"].unique())}).to_numpy()
+        ~level.reindex(above["up"]).isin({*settled, *level.reindex(found["parent"].unique())}).to_numpy()
     ]
     pairs = pd.concat(
         [declared, found, above[["place", "up"]].rename(columns={"up": "parent"})], ignore_index=True

@@ -57,7 +57,9 @@ def by_structure(features: Sequence[Feature], target: Column) -> dict[str, str]:
             apart = (taken & words.COUNTS and asked & words.SUMMARIES) or (
                 asked & words.COUNTS and taken & words.SUMMARIES
             )
-            if about == wanted and (taken or asked) and not apart and (about or mine):
+            if about and feature.level and (about, taken) == (wanted, asked) and not mine:
+                found[feature.name] = "the target itself, for larger areas"
+            elif about == wanted and (taken or asked) and not apart and (about or mine):
                 found[feature.name] = "another statistic of the same figure as the target"
     return found
 
@@ -77,9 +79,9 @@ def by_number(features: pd.DataFrame, target: pd.Series, period: pd.Series, labe
             for name in features
             if _recodes(features[name], target)
         }
-    numbers, found = features.select_dtypes("float"), {}
+    numbers, found = features.select_dtypes("float"), dict[str, str]()
     # An index whose base changes each year restates the target only within a year.
-    fullest = np.flatnonzero(period == period.mode().iloc[-1]) if period.nunique() > 1 else []
+    fullest = np.flatnonzero(period == period.mode().iloc[-1]) if period.nunique() > 1 else np.arange(0)
     for rows in (np.arange(len(target)), fullest):
         if len(rows) < 4:
             continue

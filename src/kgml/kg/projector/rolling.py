@@ -10,10 +10,10 @@ from kgml.base.errors import DataError, UsageError, unknown
 from kgml.kg import plane
 from kgml.kg.geography import Geography
 from kgml.kg.periods import parse_period
+from kgml.kg.projector import levels
 from kgml.kg.projector.account import Account, counted, flag
 from kgml.kg.projector.columns import NONE
 from kgml.kg.projector.draft import Draft, Feature, area_nodes, is_dated, site_table
-from kgml.kg.terms import folded
 
 STATISTICS = ("median", "mean", "sum", "count", "min", "max")
 
@@ -21,14 +21,11 @@ STATISTICS = ("median", "mean", "sum", "count", "min", "max")
 def find_level(draft: Draft, given: str, others: Sequence[str] = ()) -> str:
     """The level of parents, or the column of the nodes, that --level names in full or by its beginning."""
     names = [*draft.parents, *draft.nodes.select_dtypes("category")]
-    found = [n for n in names if folded(n) == folded(given)] or [
-        n for n in names if folded(n).startswith(folded(given))
-    ]
-    if len(found) != 1:
+    if (found := levels.named(given, names)) is None:
         if not names and not others:
             raise UsageError(f'There is no level "{given}" to roll up to. Add areas with --boundaries.')
         raise unknown("level", given, [*others, *names])
-    return found[0]
+    return found
 
 
 def ask_statistic(level: str, account: Account) -> None:
@@ -90,7 +87,7 @@ def roll_up(
         )
         return best.set_index("key")["value"].reindex(nodes.index)
 
-    sites = site_table(ids, geography, draft.labels)
+    sites = levels.dissolved(site_table(ids, geography, draft.labels), geography)
     inner = draft.sites.geometry.to_numpy()[draft.sites.index.get_indexer(draft.nodes["site"])]
     if sites.geometry.isna().any():
         middles = pd.DataFrame(plane.centres(inner), holder.index).groupby(holder).mean().dropna()

@@ -136,7 +136,11 @@ def describe(
         account.note("joined", f"From the area of {level} that holds each place: {listed(names, 4)}.")
     if past_only and draft.periods:
         static = f", except for {listed(selection.static)}" if selection.static else ""
-        account.note("periods", f"No feature comes from a period after its node's{static}.", "--static")
+        first = draft.nodes["period"] == next(iter(draft.periods))
+        late = sum(feature.values[first].isna().all() for feature in features) if draft.kind == "panel" else 0
+        gaps = f" So {late:,} have no values in the first period." if late else ""
+        text = f"No feature comes from a period after its node's{static}.{gaps}"
+        account.note("periods", text, "--static CUBE, or --static all")
     if later := [f for f in features if f.later]:
         names = [f"{f.name} ({_period(f)})" if _period(f) else f.name for f in later]
         account.note(
