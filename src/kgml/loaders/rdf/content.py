@@ -2,9 +2,10 @@
 
 import codecs
 import gzip
+import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from xml.parsers import expat
@@ -15,67 +16,72 @@ from kgml.base.errors import DataError
 from kgml.base.progress import step
 from kgml.loaders.unpack import decoded, read_bytes
 
-BLOCK = 2**23
+BLOCK = 2**24
 MAX_LINE = 2**27
 MAX_DEPTH = 500
 MAX_ENTITY = 4096
 # Cubes pack about 50 to 1. Past the first `_ALWAYS` bytes, a gzip file may unpack to this many times its size.
 MAX_RATIO = 300
 _ALWAYS = 2**27
+Block = bytes | bytearray
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def _deepest(marks: list[bytes] | np.ndarray, opening: list[Any], depth: int, path: Path) -> int:
+def _deepest(marks: list[bytes] | np.ndarray, opening: list[Any], depth: int = 0) -> int:
     """The depth after a run of brackets, which may not pass the limit."""
     depths = depth + np.cumsum(np.where(np.isin(marks, opening), 1, -1))
     if depths.max(initial=0) > MAX_DEPTH:
-        raise _too_deep(path)
+        raise RecursionError
     return max(int(depths[-1]), 0) if len(depths) else depth
 
 
-def _too_deep(path: Path) -> DataError:
-    return DataError(f"{path} is nested more than {MAX_DEPTH} deep, which is too deep to be statistics.")
+def shallow(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The blocks, held to the limit on quoted triples: the one thing that pyoxigraph nests on the call stack."""
+    depth = 0
+    for block in blocks:
+        if depth or (b"(" in block and b"<<(" in block):
+            depth = _deepest(list(map(bytes, re.findall(rb"<<\(|\)>>", block))), [b"<<("], depth)
+        yield block
 
 
-def _whole_lines(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file, step(f"Reading {path.name}", path.stat().st_size or None) as advance:
+def _whole_lines(path: Path) -> Iterator[tuple[Block, int]]:
+    with path.open("rb") as file:
         stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         if stream.peek(2)[:2] in _UTF16:
-            stream = codecs.EncodedFile(stream, "utf-8", "utf-16")
-        unpacked = done = 0
-        while block := stream.read(BLOCK):
-            if not block.endswith(b"\n"):
-                block += (rest := stream.readline(MAX_LINE))
-                if len(rest) >= MAX_LINE:
-                    raise DataError(f"{path} has a line of more than {MAX_LINE // 2**20} MB. Is it RDF?")
+            stream = io.BufferedReader(io.BytesIO(_document(path, None)))
+        if stream.peek(3)[:3] == codecs.BOM_UTF8:
+            stream.read(3)
+        unpacked = 0
+        # Room is left at the end of a block, so that finishing its last line does not copy it.
+        while size := stream.readinto(memoryview(block := bytearray(BLOCK + 2**16))[:BLOCK]):
+            block[size:] = rest = stream.readline(MAX_LINE)
+            if len(rest) >= MAX_LINE:
+                raise DataError(f"{path} has a line of more than {MAX_LINE // 2**20} MB. Is it RDF?")
             unpacked += len(block)
             if unpacked > max(_ALWAYS, MAX_RATIO * file.tell()):
                 raise DataError(
                     f"{path} unpacks to more than {MAX_RATIO} times its size. If you trust it, gunzip it first."
                 )
-            advance(file.tell() - done)
-            done = file.tell()
-            yield block if block.endswith(b"\n") else block + b"\n"
+            block += b"" if block.endswith(b"\n") else b"\n"
+            yield block, file.tell()
 
 
-def blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
+def blocks(path: Path, encoding: str | None = None) -> Iterator[Block]:
     """A file of the Turtle family, in runs of whole lines. `encoding` applies to what is not UTF-8."""
-    depth = 0
+    done = 0
     try:
-        for number, block in enumerate(_whole_lines(path)):
-            if number == 0:
-                block = block.removeprefix(codecs.BOM_UTF8)
-            # Quoted triples are the one thing that pyoxigraph nests on the call stack.
-            if depth or (b"(" in block and b"<<(" in block):
-                depth = _deepest(re.findall(rb"<<\(|\)>>", block), [b"<<("], depth, path)
-            yield _recoded(block, path, encoding)
-    except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
+        with step(f"Parsing {path.name}", path.stat().st_size or None) as advance:
+            for block, position in _whole_lines(path):
+                advance(position - done)
+                done = position
+                yield _recoded(block, path, encoding)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise DataError(f"{path} cannot be read: {error}. If it was downloaded, fetch it again.") from error
 
 
-def _recoded(data: bytes, path: Path, encoding: str | None) -> bytes:
+def _recoded(data: Block, path: Path, encoding: str | None) -> Block:
     if encoding and data.decode(errors="ignore").encode() != data:
-        return decoded(data, path, encoding).encode()
+        return decoded(bytes(data), path, encoding).encode()
     return data
 
 
@@ -84,13 +90,13 @@ def _document(path: Path, encoding: str | None) -> bytes:
     declared = re.match(rb"\s*<\?xml[^>]*encoding=[\"'](?!(?i:utf-?8))([\w.-]+)", data)
     if data[:2] in _UTF16 or declared:
         return decoded(data, path, declared[1].decode() if declared else "utf-16").encode()
-    return _recoded(data.removeprefix(codecs.BOM_UTF8), path, encoding)
+    return bytes(_recoded(data.removeprefix(codecs.BOM_UTF8), path, encoding))
 
 
 def json_document(path: Path, encoding: str | None = None) -> bytes:
     data = _document(path, encoding)
     bare = np.frombuffer(re.sub(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', b"", data), dtype=np.uint8)
-    _deepest(bare[np.isin(bare, list(b"{}[]"))], list(b"{["), 0, path)
+    _deepest(bare[np.isin(bare, list(b"{}[]"))], list(b"{["))
     return data
 
 
@@ -113,7 +119,7 @@ def xml_document(path: Path, encoding: str | None = None) -> bytes:
         nonlocal depth
         depth += by
         if depth > MAX_DEPTH:
-            raise _too_deep(path)
+            raise RecursionError
 
     parser.StartElementHandler = lambda *_: move(1)
     parser.EndElementHandler = lambda _: move(-1)

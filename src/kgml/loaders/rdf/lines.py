@@ -4,26 +4,26 @@ A block of lines is cut at the first two gaps of each line, without copying, and
 hash table. Only the distinct pieces are then checked against the grammar and turned into terms.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyoxigraph as ox
 
+from kgml.loaders.rdf.content import Block, shallow
 from kgml.loaders.rdf.terms import BLANK, IRI, LITERAL, from_ntriples, from_oxigraph
 from kgml.loaders.rdf.triples import Part
 
-_NODE = rf"^(?:{IRI}|{BLANK})[ \t]$"
-_TAIL = rf"^({IRI}|{BLANK}|{LITERAL})(?:[ \t]+(?:{IRI}|{BLANK}))?[ \t]*\.[ \t\r]*\n$"
+_OBJECT = f"{IRI}|{BLANK}|{LITERAL}"
+_USUAL = rf"^(?:(?:{IRI}|{BLANK})[ \t]|(?:{_OBJECT}) \.\r?\n)$"
+_TAIL = rf"^({_OBJECT})(?:[ \t]+(?:{IRI}|{BLANK}))?[ \t]*\.[ \t\r]*\n$"
 
 
-def _cut(block: bytes, ends: np.ndarray) -> pa.Array:
+def _cut(block: Block, ends: np.ndarray) -> pa.Array:
     offsets = pa.py_buffer(np.concatenate([[0], ends]))
     return pa.Array.from_buffers(pa.large_binary(), len(ends), [None, offsets, pa.py_buffer(block)])
 
 
-def read_block(block: bytes) -> Iterator[Part]:
+def read_block(block: Block) -> list[Part]:
     """The triples of whole lines, the last of which ends in a newline.
 
     Raises SyntaxError or UnicodeDecodeError, which give the place within the block.
@@ -41,18 +41,19 @@ def read_block(block: bytes) -> Iterator[Part]:
         raise
     s, p, o = pieces.indices.to_numpy().reshape(-1, 3).T
 
-    node = words.str.contains(_NODE)
-    others = (~node).arg_true()
-    written = words.str.strip_chars_end(" \t").scatter(others, words.gather(others).str.extract(_TAIL))
-    is_node = node.to_numpy()
+    # A piece is a node or the tail of a line. Picking a term out of a tail is slower than matching the whole.
+    usual, is_tail = words.str.contains(_USUAL), words.str.ends_with("\n").to_numpy()
+    others = (~usual).arg_true()
+    written = words.str.strip_chars_end(" \t.\r\n").scatter(others, words.gather(others).str.extract(_TAIL))
+    is_node = usual.to_numpy() & ~is_tail
     is_iri = is_node & words.str.starts_with("<").to_numpy()
-    plain = is_node[s] & is_iri[p] & (written.is_not_null().to_numpy() & ~is_node)[o]
-    yield Part(from_ntriples(written.fill_null("")), s[plain], p[plain], o[plain])
+    plain = is_node[s] & is_iri[p] & written.is_not_null().to_numpy()[o]
+    parts = [Part(from_ntriples(written.fill_null("")), s[plain], p[plain], o[plain])]
 
     if len(odd := np.flatnonzero(~plain & (np.diff(ends[:, 2], prepend=0) > 1))):
         lines = _cut(block, ends[:, 2]).take(odd)
         try:
-            yield _parsed(lines.buffers()[2].to_pybytes())
+            parts.append(_parsed(lines.buffers()[2].to_pybytes()))
         except SyntaxError:
             # Read together, a fault can show only on a later line.
             for number, line in zip(odd, lines.to_pylist(), strict=True):
@@ -62,10 +63,11 @@ def read_block(block: bytes) -> Iterator[Part]:
                     error.lineno, error.text = int(number) + 1, line.decode()
                     raise error from None
             raise
+    return parts
 
 
 def _parsed(lines: bytes) -> Part:
-    quads = ox.parse(lines, ox.RdfFormat.N_QUADS, lenient=True)
+    quads = ox.parse(next(shallow([lines])), ox.RdfFormat.N_QUADS, lenient=True)
     written = [from_oxigraph(term) for quad in quads for term in (quad.subject, quad.predicate, quad.object)]
     terms = pl.Series(written, dtype=pl.String)
     # The lenient parser takes any character in an IRI, and so runs on to the end of the next one.

@@ -2,13 +2,16 @@
 
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import pyoxigraph as ox
 
 from kgml.base.errors import DataError
@@ -40,7 +43,7 @@ def syntax_of(path: Path) -> ox.RdfFormat | None:
 class _Stream(io.RawIOBase):
     """Blocks of bytes as a file. A read never goes past the end of a block."""
 
-    def __init__(self, blocks: Iterable[bytes]) -> None:
+    def __init__(self, blocks: Iterable[content.Block]) -> None:
         self.blocks, self.count, self.current = iter(blocks), 0, io.BytesIO()
 
     def read(self, size: int = -1, /) -> bytes:
@@ -50,7 +53,7 @@ class _Stream(io.RawIOBase):
 
 
 @contextmanager
-def _faults(path: Path, before: Iterable[bytes] = ()) -> Iterator[None]:
+def _faults(path: Path, before: Iterable[content.Block] = ()) -> Iterator[None]:
     """Turn a parser's complaint into a message. `before` is the text ahead of what it was given."""
     try:
         yield
@@ -69,6 +72,10 @@ def _faults(path: Path, before: Iterable[bytes] = ()) -> Iterator[None]:
         if "UTF-8" in reason:
             raise DataError(f"{place}: the text is not UTF-8. Save it so, or give --encoding.") from None
         raise DataError(f"{place}: not valid RDF. {reason.rstrip('.')}.") from None
+    except RecursionError:
+        raise DataError(
+            f"{path} is nested more than {content.MAX_DEPTH} deep, too deep to be statistics."
+        ) from None
     except MemoryError as error:
         if "buffer maximal size" not in str(error):
             raise
@@ -93,7 +100,7 @@ def quads(path: Path, encoding: str | None = None) -> Iterator[ox.Quad]:
         if syntax == _FORMAT.JSON_LD:
             yield from parse(content.json_document(path, encoding))
         elif syntax != _FORMAT.RDF_XML:
-            yield from parse(_Stream(content.blocks(path, encoding)))
+            yield from parse(_Stream(content.shallow(content.blocks(path, encoding))))
         else:
             # This parser does not count lines, so it is handed one at a time.
             lines = _Stream(io.BytesIO(content.xml_document(path, encoding)))
@@ -123,6 +130,18 @@ def _unclosed(path: Path, encoding: str | None, written: str) -> SyntaxError:
     return SyntaxError(f"An IRI is not closed, or holds a >: {written[:120].strip()}")
 
 
+def _ahead(blocks: Iterable[content.Block]) -> Iterator[Future[list[Part]]]:
+    """Read blocks on several threads, in order, with few in memory at once."""
+    workers = min(pl.thread_pool_size(), 8)
+    with ThreadPoolExecutor(workers) as pool:
+        waiting: deque[Future[list[Part]]] = deque()
+        for block in blocks:
+            waiting.append(pool.submit(read_block, block))
+            if len(waiting) > workers:
+                yield waiting.popleft()
+        yield from waiting
+
+
 def _file_parts(path: Path, number: int, encoding: str | None) -> Iterator[Part]:
     if syntax_of(path) != _FORMAT.N_QUADS:
         try:
@@ -131,9 +150,9 @@ def _file_parts(path: Path, number: int, encoding: str | None) -> Iterator[Part]
             with _faults(path):
                 raise _unclosed(path, encoding, error.text or "") from None
         return
-    for count, block in enumerate(content.blocks(path, encoding)):
+    for count, reading in enumerate(_ahead(content.blocks(path, encoding))):
         with _faults(path, before=islice(content.blocks(path, encoding), count)):
-            for part in read_block(block):
+            for part in reading.result():
                 blank = part.terms.str.starts_with("_:").arg_true()
                 yield replace(part, terms=part.terms.scatter(blank, part.terms.gather(blank) + f".{number}"))
 

@@ -7,6 +7,7 @@ Nothing is escaped: the text ends at the last quote.
 import re
 
 import polars as pl
+import pyarrow.compute as pc
 import pyoxigraph as ox
 
 from kgml.kg.vocabulary import XSD
@@ -44,17 +45,22 @@ def _unescaped(text: str) -> str:
     return _ESCAPE.sub(lambda m: _CONTROLS.get(m[3], m[3]) or chr(int(m[1] or m[2], 16)), text)
 
 
+def _suffixed(literals: pl.Series) -> pl.Series:
+    """Tags in lower case, and datatypes without their opening bracket. xsd:string is left unsaid."""
+    halves = pl.Series(pc.split_pattern(literals.to_arrow(), '"', max_splits=1, reverse=True).flatten())
+    text, suffix = halves.gather_every(2), halves.gather_every(2, 1)
+    spelled = {
+        one: literal("", language=one[1:])[1:] if one[0] == "@" else literal("", one.removeprefix("^^<"))[1:]
+        for one in suffix.unique()
+    }
+    return text + suffix.replace_strict(spelled)
+
+
 def from_ntriples(written: pl.Series) -> pl.Series:
     """Terms from their N-Triples spelling."""
     terms = written.str.strip_prefix("<").str.strip_suffix(">")
     if len(at := (written.str.starts_with('"') & ~written.str.ends_with('"')).arg_true()):
-        tagged = terms.gather(at)
-        text = tagged.str.replace(r'"(?:@|\^\^)[^"]*$', '"')
-        suffix = tagged.to_frame("t").select(pl.col("t").str.strip_prefix(text)).to_series()
-        typed = suffix.str.replace("^^<", "^^", literal=True).replace("^^" + STRING, "")
-        terms = terms.scatter(
-            at, text + suffix.str.to_lowercase().zip_with(suffix.str.starts_with("@"), typed)
-        )
+        terms = terms.scatter(at, _suffixed(terms.gather(at)))
     if len(at := terms.str.contains("\\", literal=True).arg_true()):
         terms = terms.scatter(at, [_unescaped(term) for term in terms.gather(at)])
     return terms

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 Ids = np.ndarray
@@ -173,13 +174,19 @@ def distinct(first: Ids, second: Ids) -> tuple[Ids, Ids]:
     return (keys >> 32).astype(np.int32), keys.astype(np.int32)
 
 
+def _numbered(terms: pl.Series, seed: int = 0) -> tuple[Ids, np.ndarray]:
+    """An id for each term, in order of appearance, and whether it appears there for the first time."""
+    ids = pd.factorize(terms.hash(seed).to_numpy())[0].astype(np.int32)
+    new = np.diff(np.maximum.accumulate(ids), prepend=-1) > 0
+    again = np.flatnonzero(~new)
+    # Hashes stand for terms only once it is shown that no two terms share one.
+    exact = (terms.gather(again) == terms.gather(np.flatnonzero(new)[ids[again]])).all()
+    return (ids, new) if exact else _numbered(terms, seed + 1)
+
+
 def _merged(parts: Sequence[Part]) -> Part:
-    terms = pl.concat([part.terms.rename("term") for part in parts], rechunk=True)
-    first = (
-        terms.to_frame().with_row_index().select(pl.col("index").min().over("term")).to_series().to_numpy()
-    )
-    new = first == np.arange(len(first))
-    ids = (np.cumsum(new, dtype=np.int32) - 1)[first]
+    terms = pl.concat([part.terms.rename("") for part in parts], rechunk=True)
+    ids, new = _numbered(terms)
     tables = np.split(ids, np.cumsum([len(part.terms) for part in parts]))
     s, p, o = (
         np.concatenate([table[getattr(part, column)] for table, part in zip(tables, parts, strict=False)])
