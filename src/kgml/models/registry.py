@@ -39,7 +39,7 @@ MODELS = Registry(
         "graphsage": _entry("gnn.members:GraphSAGE", "GraphSAGE with mean aggregation", _GNN),
         "gat": _entry("gnn.members:GAT", "Graph attention", _GNN),
         "stgcn": _entry("gnn.stgcn:STGCN", "Gated temporal and graph convolutions", _GNN),
-        "ensemble": _entry("ensemble.model:Ensemble", "kgml's own blend of features, neighbours and time"),
+        "ensemble": _entry("ensemble.model:Ensemble", "kgml's own blend of features, place and time", _TREES),
     },
 )
 

@@ -13,9 +13,9 @@ from scipy.special import expit, softmax
 
 from kgml.base.errors import DataError
 from kgml.kg.graph import GeoGraph
-from kgml.models.base import BASE, LOCATION, Context, Labels, Model, past_feature, predictions
+from kgml.models.base import BASE, LOCATION, Context, Labels, Model, predictions
 from kgml.models.encoding import Encoder
-from kgml.models.trend import Trend
+from kgml.models.trend import LAGS, Trend
 
 if TYPE_CHECKING:
     from sklearn.tree._tree import Tree
@@ -24,7 +24,13 @@ if TYPE_CHECKING:
 PATIENCE = 30
 # The log-odds of a class that training never saw.
 ABSENT = -40.0
-LAGS = tuple(past_feature(lag) for lag in (1, 2, 3))
+
+
+def stored_booster(trees: bytes, threads: int) -> xgb.Booster:
+    try:
+        return xgb.Booster({"nthread": threads, "device": "cpu"}, model_file=bytearray(trees))
+    except xgb.core.XGBoostError as error:
+        raise DataError("The stored trees are damaged, or need a newer XGBoost.") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +74,7 @@ class FittedForest:
 
     @cached_property
     def booster(self) -> xgb.Booster:
-        try:
-            return xgb.Booster({"nthread": self.threads, "device": "cpu"}, model_file=bytearray(self.trees))
-        except xgb.core.XGBoostError as error:
-            raise DataError("The stored trees are damaged, or need a newer XGBoost.") from error
+        return stored_booster(self.trees, self.threads)
 
     @property
     def contribution_scale(self) -> str:

@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 
 from kgml.kg.graph import GeoGraph
-from kgml.models.base import BASE, Labels
+from kgml.models.base import BASE, Labels, past_feature
+
+# The features that follow the target's trend.
+LAGS = tuple(past_feature(lag) for lag in (1, 2, 3))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""kgml's own model: a Gaussian process over place, features, hierarchy and time, blended with trees."""
