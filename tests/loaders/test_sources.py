@@ -168,3 +168,11 @@ def test_a_real_table_joins_the_portals_zones(data, dundee):
     zones = found.source.geography().places.geometry.dropna().index
     assert len(zones) == 188
     assert set(zones) < set(found.source.read(found.target()).codes("dz"))
+
+
+def test_predictions_in_a_folder_do_not_become_features(tmp_path):
+    write(tmp_path, "jobs.csv", JOBS)
+    path = write(tmp_path, "out.csv", "node,code,predicted\nA,A,1.1\nB,B,1.9\n")
+    pd.read_csv(path).to_parquet(tmp_path / "more.parquet")
+    assert list(opened(source=tmp_path).source.titles().values()) == ["jobs"]
+    assert cube_of(path).structure.measures[-1] == "predicted"

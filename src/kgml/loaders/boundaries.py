@@ -23,6 +23,7 @@ from kgml.loaders.cache import cached
 from kgml.loaders.files import claim, companions, existing, files_key, load_files, load_object, origin
 from kgml.loaders.matching import identifiers, match_keys, sole_owners
 from kgml.loaders.reading import Reading
+from kgml.loaders.registry import LOADERS
 from kgml.loaders.tables.columns import Column, columns_of, renamed
 from kgml.loaders.tables.places import area_column, name_column, shape_key
 from kgml.loaders.tables.points import in_degrees, read_shapes
@@ -84,7 +85,7 @@ def _file_layers(path: Path, reading: Reading) -> Layers:
     name = unpack.stem_of(path)
     if path.is_file() and claim(path, reading).loader == "rdf":
         return Layers(tuple(_linked_layers(name, load_files([path], reading).places)))
-    if unpack.suffix_of(path) in (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"):
+    if unpack.suffix_of(path) in set(LOADERS["table"].traits) - {".parquet"}:
         tables = [
             renamed(sheet.table(), reading) for sheet in read_sheets(path, reading.encoding) if sheet.top
         ]

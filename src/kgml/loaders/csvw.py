@@ -150,7 +150,8 @@ def _code_labels(
                 table.find("label", "name"),
             )
             if code and label and (header := headers.get(_texts(foreign["columnReference"])[0])):
-                found[header] = table.text(label).set_axis(table.text(code)).dropna().to_dict()
+                names = table.text(label).set_axis(table.text(code)).dropna()
+                found[header] = names[names.str.lower() != names.index.str.lower()].to_dict()
     return found
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -93,6 +94,8 @@ def _last_resort(path: Path) -> Claim:
         raise DataError(f"{path} is empty. Export or download it again.")
     if "table" in _offered(path):
         return Claim("table")
+    if suffix_of(path) in (".zip", ".7z", ".tar", ".tgz"):
+        raise DataError(f"{path} is an archive. Unpack it, and give the folder.")
     kinds = "; ".join(LOADERS[name].summary for name in LOADERS)
     raise DataError(f"{path} is none of the kinds of file that kgml reads: {kinds}.")
 
@@ -120,10 +123,10 @@ def _load(name: str, claims: dict[Path, Claim], reading: Reading) -> Holdings:
     ]
 
     def load() -> Holdings:
-        with step(f"Reading {listed((path.name for path in paths), 2)}"):
-            holdings = LOADERS[name].load().load(paths, reading)
-            every = [file for path in read if path.is_file() for file in (path, *companions(path))]
-            return replace(holdings, inputs=tuple(dict.fromkeys(map(origin, every))))
+        every = [file for path in read if path.is_file() for file in (path, *companions(path))]
+        with step(f"Reading {listed((path.name for path in paths), 2)}"), ThreadPoolExecutor(1) as hashing:
+            origins = hashing.map(origin, every)
+            return replace(LOADERS[name].load().load(paths, reading), inputs=tuple(dict.fromkeys(origins)))
 
     key = [name, files_key(read, reading)]
     return cached(Holdings, key, load, refresh=reading.refresh, keep=lambda holdings: not holdings.fields)

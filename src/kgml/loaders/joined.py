@@ -16,7 +16,7 @@ Outliner = Callable[[Geography, Mapping[str, Collection[str]]], tuple[Geography,
 
 def _recoded(cube: Cube, terms: Mapping[str, str]) -> Cube:
     structure, area = cube.structure, cube.structure.area_dimension
-    if area is None or terms.keys().isdisjoint(cube.table[area].cat.categories):
+    if area is None or not terms or terms.keys().isdisjoint(cube.table[area].cat.categories.tolist()):
         return cube
     codes = cube.table[area].map(lambda code: terms.get(code, code), na_action="ignore")
     labels = {terms[code]: label for code, label in structure.labels.items() if code in terms}

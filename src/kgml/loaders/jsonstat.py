@@ -91,8 +91,10 @@ def _cube(name: str, dataset: Mapping[str, Any], path: Path, reading: Reading) -
     attributes = []
     if status := dataset.get("status"):
         shared = isinstance(status, str) or (isinstance(status, list) and len(status) == 1)
-        flags = np.resize(status, len(table)) if shared else _by_position(status, math.prod(sizes), "status")
-        flags = pd.Series(flags) if shared else flags.reindex(values.index)
+        if shared:
+            flags = pd.Series(np.resize(status, len(table)))
+        else:
+            flags = _by_position(status, math.prod(sizes), "status").reindex(values.index)
         table[STATUS] = flags.astype("str").replace("", None).astype("category").array
         attributes.append(STATUS)
 

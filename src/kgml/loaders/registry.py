@@ -14,8 +14,8 @@ An entry's traits are the suffixes that it is offered, before any ".gz"; with no
 
 from kgml.base.registry import Entry, Registry
 
-_TEXT = (".csv", ".tsv", ".txt")
-_BOOKS = (".xlsx", ".xls", ".ods")
+_TEXT = (".csv", ".tsv", ".tab", ".txt")
+_BOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _LAYERS = (".shp", ".gpkg", ".geojson", ".json", ".fgb", ".gml", ".kml", ".zip")
 _RDF = (".nt", ".nq", ".ttl", ".n3", ".trig", ".rdf", ".owl", ".xml", ".jsonld", ".json")
 

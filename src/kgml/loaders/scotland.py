@@ -137,7 +137,10 @@ def _slice(sheet: Sheet, header: int) -> Holdings:
         REF_PERIOD: "Reference Period",
         **dict(zip(terms, columns, strict=True)),
     }
-    data = {REF_AREA: np.tile(codes, len(terms)), across: np.repeat(terms, len(codes))}
+    data: dict[str, np.ndarray | str] = {
+        REF_AREA: np.tile(codes, len(terms)),
+        across: np.repeat(terms, len(codes)),
+    }
     for dimension, label in fixed.items():
         if key(dimension) == "measuretype":
             data[MEASURE_TYPE] = _MEASURES + _slug(label)

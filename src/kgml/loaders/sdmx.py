@@ -78,7 +78,8 @@ def _cube(table: Table, flow: str, reading: Reading) -> Holdings:
     iri = cube_iri(name.rpartition(":")[2].partition("(")[0])
     titles = table.text(named).dropna() if (named := table.find("STRUCTURE_NAME")) else []
     labels = {iri: title or next(iter(titles), name)}
-    data, dimensions, code_labels = {}, [], {}
+    data, dimensions = {}, []
+    code_labels: dict[str, dict[str, str]] = {}
     components = list(_components(table))
     ids = [key(component[0]) for component in components]
     # Attributes follow the value, unless the columns were put in another order.

@@ -141,3 +141,8 @@ def test_a_layer_loses_no_feature_and_follows_no_pointer(tmp_path):
         opened(write(tmp_path, "l.geojson", text.replace('"Feature"', '"feature "', 1)))
     with pytest.raises(DataError, match="only points to other data"):
         opened(write(tmp_path, "l.gml", "<OGRVRTDataSource></OGRVRTDataSource>"))
+
+
+def test_a_table_with_no_header_loses_no_row(tmp_path):
+    with pytest.raises(DataError, match="Add a header"):
+        cube_of(write(tmp_path, "t.csv", "S01000001,12.5,300\nS01000002,13,400\n"))

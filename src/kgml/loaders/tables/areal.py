@@ -106,7 +106,9 @@ def require_codes(table: Table, keys: dict[str, pd.Series]) -> None:
 def melted(table: Table, columns: Sequence[Column], area: Column | None) -> Table | None:
     """A table with a column for each period, made long."""
     dated = {c.name: parse_period(re.sub(r"^[XY](?=\d{4}$)| \[.*\]$|\.0$", "", c.name)) for c in columns}
-    periods = {c: found.text for c in columns if (found := dated[c.name]) and c.kind in ("number", "id")}
+    periods = {
+        c: found.text for c in columns if (found := dated[c.name]) and c.kind != "text" and c is not area
+    }
     if not periods or len(set(periods.values())) < len(periods):
         return None
     # A total or a change over the years would carry later values back to earlier rows.

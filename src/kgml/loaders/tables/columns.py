@@ -147,8 +147,10 @@ class Column:
     @property
     def is_class(self) -> bool:
         """Text with few enough values to learn from: not a name, an address or an id."""
+        if self.kind != "text" or len(self._spelt) > 4 * MAX_CLASSES:
+            return False
         most = min(MAX_CLASSES, max(1 if self.named(_FREE) else 8, self.codes.count() // 2))
-        return self.kind == "text" and self.size <= most and not self.named(r"(.* )?(id|uid|uuid)")
+        return self.size <= most and not self.named(r"(.* )?(id|uid|uuid)")
 
     def determines(self, other: "Column") -> bool:
         """Whether each of its codes goes with only one of the other's."""

@@ -8,11 +8,13 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import shapely
 
 from kgml.base.errors import DataError, listed
 from kgml.base.progress import Note
 from kgml.kg.geography import Geography
+from kgml.kg.periods import parse_period
 from kgml.kg.source import Holdings
 from kgml.loaders import unpack
 from kgml.loaders.merge import merge_holdings
@@ -23,13 +25,22 @@ from kgml.loaders.tables.located import PRICE, located_cube
 from kgml.loaders.tables.places import area_column, qualified, shape_key
 from kgml.loaders.tables.points import coordinate_columns, in_degrees, read_shapes, wkt_column
 from kgml.loaders.tables.read import Sheet, Table, check_cells, frame_table, head, read_sheets
+from kgml.loaders.tables.spellings import is_number
 from kgml.loaders.vector import dissolved
+
+# Files that kgml wrote for the user are not picked up from a folder: predictions would give the target away.
+_OWN = (("area", "boundary", "suggestion"), ("node", "predicted"))
+
+
+def _parquet_columns(path: Path) -> list[str]:
+    try:
+        return pq.read_schema(path).names
+    except (pa.ArrowException, OSError):
+        return []
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
     """A GeoDataFrame if the file is GeoParquet."""
-    import pyarrow.parquet as pq
-
     try:
         file = pq.ParquetFile(path)
         check_cells(path, file.metadata.num_rows, file.metadata.num_columns)
@@ -56,8 +67,9 @@ def _is_placed(sheet: Sheet, reading: Reading) -> bool:
 
 def claims(path: Path, reading: Reading) -> bool:
     if unpack.suffix_of(path) == ".parquet":
-        return True
-    return any(_is_placed(sheet, reading) for sheet in head(path, reading.encoding))
+        return not any(set(names) <= set(_parquet_columns(path)) for names in _OWN)
+    sheets = head(path, reading.encoding)
+    return any(_is_placed(sheet, reading) and not any(map(sheet.find_header, _OWN)) for sheet in sheets)
 
 
 def load(paths: Sequence[Path], reading: Reading) -> Holdings:
@@ -111,16 +123,24 @@ def _with_shapes(geography: Geography, area: Column, shapes: np.ndarray, level: 
     return Geography.union([geography, Geography.of(outlines)])
 
 
+def _require_header(table: Table) -> None:
+    """A header may be a year or a class such as 16, but a first row of figures is data."""
+    names = pd.Series(table.cells.columns, dtype="str")
+    figures = names[is_number(names) & ~names.map(parse_period).astype(bool)]
+    counting = len(figures) > 2 and figures.str.isdigit().all() and figures.map(int).is_monotonic_increasing
+    if 2 * len(figures) >= max(1, len(names)) and not counting:
+        raise DataError(
+            f"The first row of {table.source} holds figures, not names: {listed(names, 4)}. Add a header."
+        )
+
+
 def load_table(table: Table, reading: Reading, name: str, shapes: np.ndarray | None = None) -> Holdings:
     """The cube of a table, whose rows may come with shapes in longitude and latitude."""
     table = renamed(table, reading)
+    _require_header(table)
     if table.cells.empty and (shapes is None or not len(shapes)):
         raise DataError(f"{table.source} has no rows of data below its header. Export it again.")
-    shapes = (
-        read_shapes(table, reading.crs)
-        if shapes is None
-        else np.where(shapely.is_empty(shapes), None, shapes)
-    )
+    shapes = read_shapes(table, reading.crs) if shapes is None else shapes
     spatial = [*(column for pair in coordinate_columns(table) for column in pair), wkt_column(table) or ""]
     at_points = shapes is not None and (shapely.get_type_id(shapes) <= 0).all()
     points = (shapely.get_x(shapes), shapely.get_y(shapes)) if at_points else None

@@ -31,7 +31,7 @@ def _named(table: Table, pattern: str) -> list[str]:
 
 def coordinate_columns(table: Table) -> list[tuple[str, str]]:
     """Each pair of columns named as longitude and latitude, then as x and y."""
-    pairs = []
+    pairs: list[tuple[str, str]] = []
     for patterns in (_DEGREES, _PLANE):
         east, north = (sorted(_named(table, pattern), key=lambda c: (len(c), c)) for pattern in patterns)
         pairs += zip(east, north, strict=False)
@@ -63,7 +63,7 @@ def in_degrees(layer: gpd.GeoDataFrame, source: str, crs: str | None) -> gpd.Geo
         raise DataError(
             f"{source} has latitudes beyond 90 degrees. Its axes may be swapped: write longitude first."
         )
-    return layer.to_crs(WGS84)
+    return layer.set_geometry(layer.geometry.mask(layer.geometry.is_empty, None)).to_crs(WGS84)
 
 
 def _share_inside(lon: np.ndarray, lat: np.ndarray, crs: CRS, margin: float = 0) -> float:
@@ -132,12 +132,12 @@ def read_shapes(table: Table, crs: str | None) -> np.ndarray | None:
         shapes = shapely.from_wkt(text.to_numpy(dtype=object, na_value=None), on_invalid="ignore")
         if (broken := text.notna() & shapely.is_missing(shapes)).any():
             raise DataError(f'{table.where} {broken.idxmax()}: "{column}" is not valid WKT. Correct it.')
-        layer = gpd.GeoDataFrame(geometry=np.where(shapely.is_empty(shapes), None, shapes))
+        layer = gpd.GeoDataFrame(geometry=shapes)
         return in_degrees(layer, table.source, crs).geometry.to_numpy()
     if (points := read_points(table, crs)) is None:
         return None
     codes, distinct = pd.factorize(points[0] + 1j * points[1])
-    return np.append(shapely.points(distinct.real, distinct.imag), None)[codes]
+    return np.append(shapely.points(distinct.real, distinct.imag), np.array([None]))[codes]
 
 
 def sites(lon: np.ndarray, lat: np.ndarray) -> tuple[pd.Categorical, Geography]:
