@@ -82,7 +82,9 @@ def r2(observed: Any, predicted: Any) -> float:
 
 
 def train(name: str, settings: dict, folder: Path, clock: Clock) -> float:
+    """With no validation pass, as for the peer. Scaling and the prediction are on this clock only."""
     view = first_view(folder)
+    view = replace(view, labels=replace(view.labels, validation=view.labels.validation[:0]))
     with clock():
         predicted = fit(name, settings, view).predict(view.graph, view.observed.index)
     return r2(view.observed, predicted["value"])

@@ -16,9 +16,14 @@ def glorot(inputs: int, outputs: int, random: np.random.Generator) -> nn.Paramet
     return nn.Parameter(torch.tensor(random.uniform(-bound, bound, (inputs, outputs)), dtype=torch.float32))
 
 
+def _narrows(x: Tensor, weight: Tensor) -> bool:
+    """Whether to multiply before passing messages. Those of a fixed input are passed only once."""
+    return x.requires_grad and 4 * weight.shape[1] <= weight.shape[0]
+
+
 def _convolved(x: Tensor, weight: Tensor, messages: Messages, attention: Tensor | None = None) -> Tensor:
-    """A X W. Multiplying first pays only where it makes the rows far narrower."""
-    if x.requires_grad and 4 * weight.shape[1] <= weight.shape[0]:
+    """A X W."""
+    if _narrows(x, weight):
         return messages.total(x @ weight, attention)
     return messages.total(x, attention) @ weight
 
@@ -47,7 +52,7 @@ class Convolution(nn.Module):
         self.dense = Dense(inputs, outputs, random)
 
     def forward(self, x: Tensor, rounds: Iterator[Messages]) -> Tensor:
-        return _convolved(x, self.dense.weight, next(rounds)) + self.dense.bias
+        return _convolved(x, self.dense.weight, next(rounds)).add_(self.dense.bias)
 
 
 class Sage(nn.Module):
@@ -60,7 +65,10 @@ class Sage(nn.Module):
 
     def forward(self, x: Tensor, rounds: Iterator[Messages]) -> Tensor:
         messages = next(rounds)
-        return self.own(_first(x, len(messages))) + _convolved(x, self.neighbours, messages)
+        if _narrows(x, self.neighbours):
+            own, sent = (x @ torch.cat([self.own.weight, self.neighbours], 1)).chunk(2, 1)
+            return own[: len(messages)] + messages.total(sent) + self.own.bias
+        return self.own(_first(x, len(messages))).addmm_(messages.total(x), self.neighbours)
 
 
 class Chebyshev(nn.Module):
@@ -78,7 +86,7 @@ class Chebyshev(nn.Module):
             terms.append(spread if len(terms) == 1 else 2 * spread - _first(terms[-2], len(spread)))
         out = self.own(_first(x, len(terms[-1])))
         for term, weight in zip(terms[1:], self.further, strict=True):
-            out = out.addmm(_first(term, len(out)), weight)
+            out.addmm_(_first(term, len(out)), weight)
         return out
 
 
@@ -102,7 +110,7 @@ class Attention(nn.Module):
             score = source.index_select(0, messages.source) + focal.index_select(0, messages.focal)
             attention = messages.softmax(nn.functional.leaky_relu(score, 0.2))
             heads.append(_convolved(x, weight, messages, attention))
-        return torch.cat(heads, 1) + self.dense.bias
+        return torch.cat(heads, 1).add_(self.dense.bias)
 
 
 class GatedTemporal(nn.Module):

@@ -34,7 +34,7 @@ class Network(nn.Module):
         context = batch.readout.total(self.body(batch.vertices, batch.steps, drop))
         if self.own is None or self.finish is None:
             return context
-        return self.finish(self.finish.activation(self.own(batch.own) + context), (), _KEEP)
+        return self.finish(self.finish.activation(self.own(batch.own).add_(context)), (), _KEEP)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +140,8 @@ class NetworkModel(Schedule):
 
     @property
     def activate(self) -> Elementwise:
-        return getattr(nn.functional, self.activation)
+        """In place."""
+        return getattr(nn.functional, f"{self.activation}_")
 
     @property
     def rounds(self) -> int:
