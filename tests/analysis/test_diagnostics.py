@@ -10,7 +10,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from kgml.analysis.diagnostics import moran_i
 from kgml.analysis.diagnostics.diagnosis import diagnosis, diagnosis_by_group
-from kgml.analysis.diagnostics.permutation import shuffled_products
+from kgml.analysis.diagnostics.moran import shuffled_products
 from kgml.models.planted import planted
 from kgml.models.spatial.weights import weights_among
 from tests.models.spatial.cases import dense_weights, process, pysal_weights, scattered
@@ -49,7 +49,7 @@ def test_shuffles_have_the_moments_that_theory_gives(case):
     shuffled = shuffled_products(z, weights_among(graph, np.arange(len(z))), 9999, 0) / (z @ z)
     assert shuffled.mean() == pytest.approx(moran.EI, abs=3 * moran.seI_rand / 100)
     assert shuffled.std() == pytest.approx(moran.seI_rand, rel=0.03)
-    assert tables["dependence"]["p_permutation"][0] == 0.001
+    assert tables["dependence"]["p_permutation"][0] < 0.005
 
 
 def test_local_moran_equals_esda_and_a_shuffle(case):

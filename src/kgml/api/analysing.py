@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from kgml.analysis.diagnostics.diagnosis import WHOLE, diagnosis_by_group
 from kgml.analysis.disparity.gaps import Experiment, gap_tables
-from kgml.analysis.disparity.groups import Ranking
+from kgml.analysis.disparity.groups import Ranking, clusters
 from kgml.analysis.disparity.verdicts import in_words, judged
 from kgml.analysis.problem import Problem, Task
 from kgml.base.errors import DataError, KgmlError, UsageError, listed
@@ -45,7 +45,7 @@ _FLEXIBLE, _LINEAR = ("random-forest", "xgboost"), ("ols", "slm")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings:
-    """Tables by name, as in `findings["vif"]`, and what they say. Each table has a column "group"."""
+    """Tables by name, as in `findings["vif"]`, and what they say. The group "(all)" is the whole."""
 
     tables: Mapping[str, pd.DataFrame]
     text: str
@@ -123,8 +123,9 @@ def disparity(run: PathLike | None = None, *, output: PathLike | None = None, **
         raise UsageError(
             f"Name the column whose top and bottom to compare with --across. There are: {columns}."
         )
+    # A name that is wrong is refused here, before any fit.
     for column in asked.across:
-        Ranking.of(graph, column)
+        clusters(graph, Ranking.of(graph, column), asked.cluster)
     for name, model in list(models.items()):
         if reason := model.refusal(graph, classifying=bool(task.classes)):
             pairs = [pair for pair in pairs if name not in pair]

@@ -29,7 +29,7 @@ def _disparity_flags(
 
 
 def _show(screen: Screen, table: "pd.DataFrame", title: str) -> None:
-    shown = table.drop(columns="group") if (table["group"] == "(all)").all() else table
+    shown = table.drop(columns="group") if set(table.get("group", ())) == {"(all)"} else table
     more = f" (the first {MOST_ROWS} of {len(table):,} rows; -o writes all)" if len(table) > MOST_ROWS else ""
     if len(table):
         screen.table(shown.head(MOST_ROWS), title + more)
@@ -72,7 +72,7 @@ def diagnose(
 def disparity(screen: Screen, run: RunOrNone = None, output: Folder = None, **options: Any) -> None:
     """Test whether one model values the top of a column more highly than another does, and the bottom less.
 
-    Example: kgml disparity --cube example:georgia --across PctPov --pair xgboost,ols
+    Example: kgml disparity --cube example:georgia --across poverty --pair xgboost,ols
     """
     from kgml.api.analysing import disparity
 

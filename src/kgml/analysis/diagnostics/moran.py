@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from kgml.kg.graph import GeoGraph
 from kgml.models.design import two_sided
@@ -9,6 +10,9 @@ from kgml.models.spatial.weights import Weights, weights_among
 
 # The share of false finds that is allowed among the local clusters.
 FALSE_FINDS = 0.05
+
+# Shuffles that share one pass over the edges.
+LANES = 32
 
 
 def moran_i(values: pd.Series, graph: GeoGraph) -> float:
@@ -30,8 +34,6 @@ def moran_test(
     values: np.ndarray, weights: Weights, permutations: int = 999, seed: int = 0
 ) -> dict[str, float]:
     """I with its z and p under randomisation (Cliff and Ord), and the one-sided p from permutations."""
-    from kgml.analysis.diagnostics.permutation import shuffled_products
-
     n, z, found = len(values), values - values.mean(), statistic(values, weights)
     s0, s1 = weights.row_sums.sum(), weights.trace
     s2 = np.sum((weights.row_sums + weights.T.row_sums) ** 2)
@@ -42,16 +44,42 @@ def moran_test(
     test = _test(found, -1 / (n - 1), variance)
     if permutations:
         shuffled, seen = shuffled_products(z, weights, permutations, seed), z @ (weights @ z)
-        slack = 1e-9 * (z @ z)
+        slack = 1e-6 * (z @ z)
         beyond = min(np.sum(shuffled >= seen - slack), np.sum(shuffled <= seen + slack))
         test["p_permutation"] = (beyond + 1) / (permutations + 1)
     return test
 
 
+def shuffled_products(z: np.ndarray, weights: Weights, count: int, seed: int) -> np.ndarray:
+    """z'Wz for `count` permutations of z.
+
+    Each is one of `LANES` shuffles followed by one of `count / LANES` others. So all are uniform and any two
+    are independent, which gives p the same mean and variance as shuffling afresh, for a fraction of the work.
+    """
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    both = weights.symmetrised.between
+    # Any order of the vertices gives the same distribution, and this one keeps neighbours near in memory.
+    order = reverse_cuthill_mckee(both, symmetric_mode=True)
+    lower = sparse.tril(both[order][:, order], -1, format="csr").astype(np.float32)
+    counts, own = weights.counts[order].astype(int), weights.own[order].astype(np.float32)
+    random, unit, found = np.random.default_rng(seed), z.std(), []
+    lanes = np.array([random.permutation(z / unit) for _ in range(LANES)], np.float32).T.copy()
+    for _ in range(0, count, LANES):
+        totals, within = lanes.take(random.permutation(len(z)), axis=0), 0
+        if len(order) < len(z):
+            totals, squares = (
+                np.add.reduceat(part, counts.cumsum() - counts) for part in (totals, totals**2)
+            )
+            within = own @ (totals**2 - squares)
+        found.append(within + np.einsum("ij,ij->j", totals, lower @ totals))
+    return np.concatenate(found, dtype=float)[:count] * unit**2
+
+
 def residual_moran_test(residual: np.ndarray, x: np.ndarray, weights: Weights) -> dict[str, float]:
     """I of least-squares residuals, with the mean and variance that the regressors `x` give it."""
     n, freedom, inverse = len(x), len(x) - x.shape[1], np.linalg.inv(x.T @ x)
-    lagged, scale = weights.symmetrised() @ x / 2, n / weights.row_sums.sum()
+    lagged, scale = weights.symmetrised @ x / 2, n / weights.row_sums.sum()
     a, b = inverse @ x.T @ lagged, inverse @ lagged.T @ lagged
     spread = weights.trace + 2 * np.trace(a @ a) - 4 * b.trace() - 2 * a.trace() ** 2 / freedom
     variance = scale**2 * spread / (freedom * (freedom + 2))

@@ -81,7 +81,7 @@ def clusters(graph: GeoGraph, ranking: Ranking, column: str | None = None) -> tu
     """What counts as one draw, in words, and its number for each node.
 
     By default: the finest parent area; else a neighbourhood, which is a patch of neighbouring sites that
-    share the ranking's value. Where that value varies within sites, a site.
+    share the ranking's value. Where that value varies within most nodes' sites, a site.
     """
     if column is None and graph.levels and graph.sites[graph.levels[0]].nunique() >= FEWEST_PARENTS:
         column = graph.levels[0]
@@ -90,10 +90,10 @@ def clusters(graph: GeoGraph, ranking: Ranking, column: str | None = None) -> tu
         values = graph.column(column)
         codes = pd.factorize(values)[0]
         return str(values.name), pd.Series(np.where(codes < 0, -1 - site, codes), graph.index)
-    value = ranking.values.groupby(site).agg(["min", "max"]).reindex(range(len(graph.sites)))
-    if not graph.placed or (value["min"] < value["max"]).any():
+    value = ranking.values.groupby(site).agg(["min", "median", "max"]).reindex(range(len(graph.sites)))
+    if not graph.placed or (value["min"] < value["max"]).iloc[site].mean() > 0.5:
         return "site", pd.Series(site, graph.index)
-    xy, value = graph.sites[["x", "y"]].to_numpy(), value["min"].to_numpy()
+    xy, value = graph.sites[["x", "y"]].to_numpy(), value["median"].to_numpy()
     tree = KDTree(xy, leafsize=2)
     near = tree.query(xy, list(range(1, min(len(xy), 9) + 1)))[1]
     same = np.nonzero(value[near] == value[:, None])

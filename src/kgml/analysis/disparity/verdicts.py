@@ -9,7 +9,7 @@ from kgml.analysis.significance import holm
 
 LEVEL = 0.05
 AGGRAVATED, WIDER, REVERSED = "unequal and aggravated", "greater at the top", "greater at the bottom"
-BY_SIGN, UNTESTED, NOTHING = "unequal in sign only", "too few clusters", "no difference"
+BY_SIGN, UNTESTED, NOTHING = "unequal in sign only", "too few clusters", "not significant"
 
 
 def judged(gaps: pd.DataFrame) -> pd.DataFrame:

@@ -54,7 +54,7 @@ class _Moments:
     def __init__(self, weights: Weights, clustered: bool) -> None:
         self.weights, self.clustered = weights, clustered
         units = np.arange(len(weights.counts)) if clustered else weights.vertex
-        self.doubled = [Weights(units, a.between).symmetrised() for a in (weights.gram(), weights)]
+        self.doubled = [Weights(units, a.between).symmetrised for a in (weights.gram(), weights)]
         self.products = [[a.times(b) for b in self.doubled] for a in self.doubled]
 
     def pooled(self, values: np.ndarray) -> np.ndarray:

@@ -48,6 +48,7 @@ class Weights:
     def T(self) -> "Weights":
         return Weights(self.vertex, sparse.csr_array(self.between.T))
 
+    @cached_property
     def symmetrised(self) -> "Weights":
         """W + W'."""
         return Weights(self.vertex, self.between + self.T.between)
@@ -69,7 +70,7 @@ class Weights:
     @cached_property
     def trace(self) -> float:
         """tr(W'W + WW), which the variance of Moran's I and the LM tests need."""
-        return float(self.times(self.symmetrised()).row_sums.sum())
+        return float(self.times(self.symmetrised).row_sums.sum())
 
     def standardised(self) -> "Weights":
         """With each row summing to 1. An island's row stays empty."""
