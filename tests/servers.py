@@ -16,6 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
+import pyoxigraph as ox
 import pytest
 
 OXIGRAPH = shutil.which("oxigraph", path=sysconfig.get_path("scripts")) or "oxigraph"
@@ -78,9 +79,11 @@ def _listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def load_oxigraph(location, *files):
+def load_oxigraph(location, *files, optimize=False):
     for file in files:
         subprocess.run([OXIGRAPH, "load", "-l", location, "-f", file], check=True, capture_output=True)
+    if optimize:
+        subprocess.run([OXIGRAPH, "optimize", "-l", location], check=True, capture_output=True)
 
 
 @contextmanager
@@ -173,3 +176,19 @@ def stand_in(answer: Callable[[Request], Reply | None]):
             yield StandIn(f"http://127.0.0.1:{server.server_port}", requests)
         finally:
             server.shutdown()
+
+
+def answering(turtle, *, tsv=False):
+    """A sound `answer` for a stand-in, from an embedded store of the TriG or Turtle text."""
+    store = ox.Store()
+    store.load(turtle, ox.RdfFormat.TRIG)
+
+    def answer(request):
+        if "query" not in request.parameters:
+            return Reply(b"<html></html>", 404, {"Content-Type": "text/html"})
+        as_tsv = tsv and "tab-separated" in request.headers["Accept"]
+        syntax = ox.QueryResultsFormat.TSV if as_tsv else ox.QueryResultsFormat.JSON
+        body = store.query(request.parameters["query"]).serialize(format=syntax)
+        return Reply(body, headers={"Content-Type": syntax.media_type})
+
+    return answer

@@ -101,7 +101,7 @@ def test_credentials_reach_no_other_server(monkeypatch):
             Session(home.url).request("GET")
         with pytest.raises(DataError, match="stay there"):
             Session(home.url).request("GET", other.url)
-        with pytest.raises(DataError, match="Set KGML_AUTH_HOST=127.0.0.1:"):
+        with pytest.raises(DataError, match="Set KGML_AUTH_HOST=127"):
             Session(other.url).request("GET")
         monkeypatch.delenv("KGML_AUTH_HOST")
         with pytest.raises(DataError, match="Set KGML_AUTH_HOST"):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from os.path import exists, isfile
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ import pyoxigraph as ox
 
 from kgml.base.errors import DataError, UsageError
 from kgml.base.progress import step
-from kgml.loaders.downloads import download, latest, names_a_file
-from kgml.loaders.endpoint.remote import Rows
+from kgml.loaders.downloads import download, names_a_file
+from kgml.loaders.endpoint.remote import latest_rows
 from kgml.loaders.files import existing
 from kgml.loaders.portals import portal_of
 from kgml.loaders.rdf import parsing
@@ -25,10 +24,10 @@ from kgml.queries.sparql import Endpoint, Query
 
 
 def read_query(given: str | Path) -> Query:
-    """From the query itself, or the name of a file that holds it. Every query that matches has a brace."""
-    if isinstance(given, Path) or isfile(given) or not re.search(r"[{<]", given):
-        if isinstance(given, str) and " " in given and not isfile(given):
-            raise UsageError(f'"{given}" is not a SPARQL query, and there is no such file.')
+    """From the query itself, or the name of a file that holds it."""
+    if isinstance(given, Path) or not re.search(
+        r"(?i)[{<]|^\s*(SELECT|ASK|CONSTRUCT|DESCRIBE)\s+[?$*(]", given
+    ):
         path = existing(given)
         given = decoded(read_bytes(path), path)
     return Query.parse(given)
@@ -46,9 +45,10 @@ def answer(query: Query, reading: Reading) -> pl.DataFrame:
     if len(reading.source) > 1:
         raise UsageError("A query goes to one endpoint, or to any number of files. Give the endpoint alone.")
     (endpoint,) = endpoints
-    key = ["query", endpoint.url, endpoint.parameters, query.text]
     with step(f"Asking {endpoint.url}"):
-        return latest(Rows, key, lambda: Rows.of(lambda: endpoint.whole(query)), endpoint.url, reading).table
+        return latest_rows(
+            [endpoint.key, query.text], lambda: endpoint.whole(query), endpoint.url, reading
+        ).table
 
 
 def _is_url(source: Any) -> bool:
@@ -58,7 +58,7 @@ def _is_url(source: Any) -> bool:
 def _endpoint(source: Any) -> Endpoint | None:
     if not isinstance(source, str):
         return Endpoint.of(source) if hasattr(source, "setQuery") else None
-    if not exists(source) and (known := portal_of(source)):
+    if (known := portal_of(source)) and not Path(source).exists():
         name, portal = known
         if portal.endpoint is None:
             raise UsageError(f"{name} has no SPARQL endpoint. Take its cubes with `kgml pull`.")

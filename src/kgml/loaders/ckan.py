@@ -102,7 +102,9 @@ class Catalogue:
                 raise NotCkan(f"{site} is not a CKAN portal: {name} answered {answer.gist}") from None
             raise DataError(f"{site} refused {name}: {envelope.get('error')}")
 
-        return json.loads(latest(Result, ["ckan", site, name, parameters], fetch, site, self._reading).text)
+        return json.loads(
+            latest(Result, ["ckan", self._session.key, name, parameters], fetch, site, self._reading).text
+        )
 
     def search(self, words: str = "") -> dict[str, Table]:
         """The tables of every dataset that matches the words, by cube."""

@@ -86,7 +86,7 @@ def download(
     `suffix` and `size` are what a catalogue says, and count only where the server's answer does not.
     """
     location = public(url) or session.url
-    key, held = ["download", location], None
+    key, held = ["download", session.key, url], None
     with suppress(NotCached):
         held = stored(Download, key, location)
     if held and not (held.path.exists() and _digest(held.path) == held.origin.digest):
@@ -131,7 +131,7 @@ def _check_whole(answer: Answer, received: int, size: int | None) -> None:
 def _name(answer: Answer, location: str, suffix: str) -> str:
     if answer.media_type in ("text/html", "application/xhtml+xml"):
         raise DataError(
-            f"{location} is a web page. Give the URL of a SPARQL endpoint, a data file or a CKAN portal."
+            f"{location} is a web page. Give a SPARQL endpoint (often .../sparql), a data file or a CKAN portal."
         )
     headers = Message()
     headers["content-disposition"] = answer.headers.get("content-disposition", "")

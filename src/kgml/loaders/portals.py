@@ -28,7 +28,7 @@ from kgml.loaders.rdf.terms import text
 from kgml.loaders.reading import Reading
 from kgml.loaders.unpack import decoded, suffix_of
 from kgml.queries.credentials import public
-from kgml.queries.http import Session
+from kgml.queries.http import Refused, Session
 from kgml.queries.sparql import NotAnEndpoint
 
 
@@ -100,14 +100,17 @@ def open_url(url: str, reading: Reading) -> Source:
         return Catalogue(url, reading)
     try:
         return open_endpoint(url, reading)
-    except (NotAnEndpoint, NotCached) as error:
-        with suppress(NotCkan, NotCached):
+    except (NotAnEndpoint, NotCached, Refused) as error:
+        # File servers often answer a POST with 403.
+        with suppress(NotCkan, NotCached, Refused):
             (catalogue := Catalogue(url, reading)).titles()
             return catalogue
         try:
             return _open_files([url], reading)
         except DataError as other:
-            raise (error if reading.offline else DataError(f"{error}. Nor is it data: {other}")) from None
+            if not isinstance(error, NotAnEndpoint):
+                raise error from None
+            raise DataError(f"{str(error).rstrip('.')}.\n{other}") from None
 
 
 def _open_files(urls: Sequence[str], reading: Reading) -> Holdings:

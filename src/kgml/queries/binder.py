@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from itertools import count
 from importlib.resources import files
+from itertools import count
 from string import Template
 
 from kgml.base.errors import DataError

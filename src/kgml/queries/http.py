@@ -1,5 +1,6 @@
 """HTTP for every source and destination: polite, bounded, and careful with credentials."""
 
+import hashlib
 import io
 import logging
 from collections.abc import Callable, Iterator, Mapping
@@ -34,6 +35,10 @@ _last_request: dict[str, float] = {}
 
 class Unreachable(DataError):
     """The server does not answer."""
+
+
+class Refused(DataError):
+    """The server wants credentials, or other ones."""
 
 
 class CutShort(DataError):
@@ -86,6 +91,8 @@ class Session:
         self.url = public(str(typed))
         self.parameters = typed.params.keys()
         self._home = typed.copy_with(userinfo=b"")
+        self.key = hashlib.sha256(str(self._home).encode()).hexdigest()
+        """Tells apart URLs that differ only in what `url` hides."""
         self._credentials = credentials or credentials_for(typed)
         self._timeout_s = timeout_s or TIMEOUT_S
 
@@ -155,7 +162,7 @@ class Session:
                 method, options = "GET", {"headers": options["headers"]}
         raise DataError(f"{self.url} redirects more than {MAX_REDIRECTS} times.")
 
-    def _refusal(self, answer: Answer) -> DataError:
+    def _refusal(self, answer: Answer) -> Refused:
         refuser = httpx.URL(answer.url)
         if not same_server(refuser, self._home):
             advice = f"Credentials for {self._home.host} stay there: give this URL itself if it needs them."
@@ -167,7 +174,7 @@ class Session:
                 "and either KGML_USER and KGML_PASSWORD, or KGML_TOKEN."
             )
         # The body is left out, as some servers repeat the credentials in it.
-        return DataError(f"{answer.url} answered {answer.status}: access is refused. {advice}")
+        return Refused(f"{answer.url} answered {answer.status}: access is refused. {advice}")
 
 
 @dataclass(frozen=True)

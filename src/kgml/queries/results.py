@@ -17,6 +17,7 @@ IRI, BLANK, STRING, DOUBLE, FLOAT = "iri", "blank", XSD + "string", XSD + "doubl
 
 _BINDING = pl.Struct(dict.fromkeys(("type", "value", "datatype", "xml:lang"), pl.String))
 _HEADER = re.compile(rb"\?\w+(\t\?\w+)*\r?\n")
+_BRACKETED = r"^<[^<>]*>$"
 _BARE = {
     r"^[+-]?\d+$": "integer",
     r"^[+-]?\d*\.\d+$": "decimal",
@@ -102,13 +103,13 @@ def from_tsv(body: bytes) -> pl.DataFrame:
 
 def _tsv_terms(cells: pl.Series) -> pl.Series:
     cell = pl.col(cells.name)
-    if (cells.str.starts_with("<") & cells.str.ends_with(">")).all():
+    if cells.str.contains(_BRACKETED).all():
         values, kinds = cell.str.strip_chars("<>"), pl.when(cell.is_not_null()).then(pl.lit(IRI))
     else:
         quoted = cell.str.starts_with('"')
         suffix = cell.str.extract(r'^"(?:[^"\\]|\\.)*"(|@[\w-]+|\^\^<[^<>]*>)$')
         kinds = pl.coalesce(
-            pl.when(cell.str.starts_with("<") & cell.str.ends_with(">")).then(pl.lit(IRI)),
+            pl.when(cell.str.contains(_BRACKETED)).then(pl.lit(IRI)),
             pl.when(cell.str.starts_with("_:")).then(pl.lit(BLANK)),
             pl.when(suffix == "").then(pl.lit(STRING)).otherwise(suffix.str.strip_chars("^<>")),
             *(pl.when(cell.str.contains(form)).then(pl.lit(XSD + name)) for form, name in _BARE.items()),

@@ -77,6 +77,7 @@ class Endpoint:
 
     def __init__(self, session: Session, parameters: Mapping[str, Any] | None = None) -> None:
         self.session, self.url, self.parameters = session, session.url, dict(parameters or {})
+        self.key = [session.key, self.parameters]
 
     @classmethod
     def of(cls, source: Any) -> Self:
@@ -98,7 +99,7 @@ class Endpoint:
         tsv = answer.status == 200 and results.is_tsv(answer.body)
         if not tsv and "json" not in answer.media_type:
             answer = self._post(probe, _JSON)
-        if answer.status >= 500 or answer.status == 429:
+        if answer.status in (429, 500, 502, 503, 504):
             answer.checked()
         try:
             third = (

@@ -201,6 +201,12 @@ class Puller:
                     if len(codes) >= wanted:
                         break
         for dimension, codes in sorted(options, key=lambda option: -len(option[1])):
+            # One observation with no code and another with two would cancel out in the sum.
+            if (
+                self._count(block, pattern("GRAPH ?_ { ?observation $p ?any_code }", p=Term(dimension)))
+                != count
+            ):
+                continue
             size = min(BATCH, max(1, len(codes) // wanted))
             shares = tuple(
                 Share(dimension, tuple(some), self._count({**block, dimension: some}))
@@ -210,5 +216,6 @@ class Puller:
                 return shares
         return ()
 
-    def _count(self, block: Block) -> int:
-        return self.remote.endpoint.count(self.remote.placed(observations(restricted(self.members, block))))
+    def _count(self, block: Block, *more: Pattern) -> int:
+        where = pattern("$parts", parts=[restricted(self.members, block), *more])
+        return self.remote.endpoint.count(self.remote.placed(observations(where)))

@@ -1,9 +1,10 @@
 """One cube at an endpoint: its structure from metadata and a sample, and its slices on demand."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import pandas as pd
 import polars as pl
@@ -24,13 +25,14 @@ from kgml.loaders.endpoint.blocks import (
     observations,
     restricted,
 )
+from kgml.loaders.endpoint.metadata import Metadata
 from kgml.loaders.endpoint.remote import BATCH, Remote, named
 from kgml.loaders.rdf import terms, values
 from kgml.loaders.rdf.components import component, declared
 from kgml.loaders.rdf.cubes import cube_of
 from kgml.loaders.rdf.structure import structure_of
 from kgml.loaders.rdf.triples import Part, Triples
-from kgml.loaders.rdf.vocabulary import CUBE, DATA_SET, GEOMETRIES, LABELS, LATITUDES, STRUCTURE_LINKS, schema
+from kgml.loaders.rdf.vocabulary import CUBE, DATA_SET, schema
 from kgml.queries.binder import Pattern, Term, Variable, bind, pattern
 from kgml.queries.http import CutShort
 
@@ -40,57 +42,42 @@ _MARKS = (MEASURE_TYPE, PLACEHOLDER, QB + "sliceStructure")
 _MODIFIED = (DCT + "modified", DCT + "issued", *schema("dateModified"))
 
 
+class Unreadable(DataError):
+    """The triples arrived whole, and do not make a cube."""
+
+
 class Dataset:
-    """A cube no larger than the sample, or with slices that pass values down, is fetched whole and once."""
+    """A cube that is no larger than the sample, or has slices to pass values down, is fetched whole and once."""
 
     def __init__(self, remote: Remote, iri: str) -> None:
-        self.remote, self.iri, self.notes = remote, iri, list[Note]()
+        self.remote, self.iri = remote, iri
+        self.notes: list[Note] = []
         self.stamps: list[object] = []
         self.nesting: pd.DataFrame | None = None
-        self._started = now()
-        self._metadata = Triples.union([])
-        self._described: set[str] = set()
-        self._labelled: set[str] = set()
+        self._started, self._metadata = now(), Metadata(remote)
+        self._metadata.describe([iri])
+        self._said = self._metadata.triples.describe(iri)
         self._terms: dict[str, list[str]] = {}
-        self._reads: dict[str, Cube] = {}
+        self._last: tuple[Block, Cube] | None = None
         self._whole: Cube | None = None
         self._linked: set[str] = set()
         """The properties that the sample shows to hold IRIs."""
-
-    def _describe(self, nodes: Iterable[str]) -> None:
-        """Add the nodes to the metadata, with all that describes them."""
-        while fresh := set(nodes) - self._described:
-            self._described |= fresh
-            found = self.remote.about(fresh, depth=3)
-            self._metadata = Triples.union([self._metadata, found])
-            nodes = found.pairs(*STRUCTURE_LINKS)["o"]
-
-    def _label(self, codes: Iterable[str]) -> None:
-        fresh = {terms.text(code) for code in codes} - self._described - self._labelled
-        self._labelled |= fresh
-        self._metadata = Triples.union([self._metadata, self.remote.stated(filter(is_iri, fresh), LABELS)])
+        self.structure = self._find_structure()
 
     def _exists(self, where: Pattern) -> bool:
         return len(self.remote.some(pattern("SELECT ?observation WHERE { $where } LIMIT 1", where=where))) > 0
 
     @cached_property
     def _has_slices(self) -> bool:
-        return self._exists(
-            pattern(
-                "GRAPH ?_ { $cube qb:slice ?s } GRAPH ?_ { ?s qb:observation ?observation }",
-                cube=Term(self.iri),
-            )
-        )
+        template = "GRAPH ?_ { $cube qb:slice ?slice } GRAPH ?_ { ?slice qb:observation ?observation }"
+        return self._exists(pattern(template, cube=Term(self.iri)))
 
     @cached_property
     def _members(self) -> Pattern:
-        self._describe([self.iri])
-        cube = Term(self.iri)
-        if CUBE + "observationSet" in self._metadata.describe(self.iri):
+        cube, sets = Term(self.iri), Term(CUBE + "observationSet")
+        if sets.value in self._said:
             template = "GRAPH ?_ { $cube $sets ?set } GRAPH ?_ { ?set $holds ?observation }"
-            return pattern(
-                template, cube=cube, sets=Term(CUBE + "observationSet"), holds=Term(CUBE + "observation")
-            )
+            return pattern(template, cube=cube, sets=sets, holds=Term(CUBE + "observation"))
         if self._has_slices:
             return bind("members", cube=cube)
         return pattern("GRAPH ?_ { ?observation qb:dataSet $cube }", cube=cube)
@@ -109,9 +96,9 @@ class Dataset:
         with suppress(CutShort):
             return self._predicates(self._members), True
         seen = self._predicates(self._first(SAMPLE))
-        text = f"{self.remote.url} cannot list the properties in {local_name(self.iri)}. Those declared or sampled are read."
+        text = f"The server cannot list the properties in {local_name(self.iri)}: those declared or sampled are read."
         self.notes.append(Note("reading", text))
-        return sorted({*seen, *declared(self._metadata, self.iri)}), False
+        return sorted({*seen, *declared(self._metadata.triples, self.iri)}), False
 
     def _sample(self, layout: Layout) -> list[Part]:
         """Some observations, among which every property occurs."""
@@ -126,56 +113,56 @@ class Dataset:
     def _some(self, layout: Layout, members: Pattern) -> pl.DataFrame:
         return self.remote.every(layout.query(members), *layout.variables)
 
-    def _with_codes(self, parts: Sequence[Part], predicates: Collection[str]) -> Triples:
-        """The observations with the metadata, which gains the labels of their values of the predicates."""
-        triples = Triples.union(parts)
-        self._label(triples.pairs(*predicates)["o"].unique())
-        return Triples.union([triples, self._metadata])
-
-    @cached_property
-    def structure(self) -> Structure:
-        reading, small = self.remote.reading, self.remote.count(observations(self._first(SAMPLE + 1)))
-        if not small:
-            raise DataError(f"{self.remote.url} holds no observations of {self.iri}.")
-        own, complete = self._census
-        sliced = None
+    def _find_structure(self) -> Structure:
+        least = self.remote.count(observations(self._first(SAMPLE + 1)))
+        if not least:
+            raise Unreadable(f"{self.remote.url} holds no observations of {self.iri}.")
+        own, sliced = self._census[0], None
         if self._has_slices:
             slices = pattern("GRAPH ?_ { $cube qb:slice ?slice }", cube=Term(self.iri))
             sliced = self._predicates(slices, Variable("slice"))
-        layout, whole = Layout(self.iri, own, sliced), self._has_slices or small <= SAMPLE
-        parts = self._pull(layout, {}, own, local_name(self.iri)) if whole else self._sample(layout)
-        seen = Triples.union(parts)
-        self._linked = {p for p in own if not terms.is_literal(seen.pairs(p)["o"]).any()}
-        self._describe(
-            [*own, *(sliced or ()), *seen.pairs(MEASURE_TYPE)["o"], *self._metadata.describe(self.iri)]
+        layout, whole = Layout(self.iri, own, sliced), self._has_slices or least <= SAMPLE
+        seen = Triples.union(
+            self._pull(layout, {}, own, local_name(self.iri)) if whole else self._sample(layout)
         )
-        shared = [o for p, said in self._metadata.describe(self.iri).items() if p != TYPE for o in said]
-        self._label([*seen.pairs(*own, *(sliced or ()))["o"].unique(), *shared])
-        structure = structure_of(Triples.union([seen, self._metadata]), self.iri, reading, whole=complete)
-        if structure.area_dimension is None:
-            # The last evidence of an area is a code with a geometry.
-            shaped = self.remote.stated(seen.pairs(*structure.dimensions)["o"], (*GEOMETRIES, *LATITUDES))
-            self._metadata = Triples.union([self._metadata, shaped])
-        if structure.period_dimension in own and not whole:
-            self._label(self._terms_of(structure.period_dimension))
-        triples = Triples.union([seen, self._metadata])
-        cube, notes = cube_of(triples, structure_of(triples, self.iri, reading, whole=complete), reading)
-        if whole:
-            self._whole = self._unnested(cube)
-            self.notes += notes
-            return self._whole.structure
-        return self._lazy_structure(cube)
+        self._linked = {p for p in own if not terms.is_literal(seen.pairs(p)["o"]).any()}
+
+        properties = [*own, *(sliced or ())]
+        self._metadata.describe([*properties, *seen.pairs(MEASURE_TYPE)["o"], *self._said])
+        self._metadata.label([*seen.pairs(*properties)["o"].unique(), *chain(*self._said.values())])
+        draft = self._interpreted(seen)[0].structure
+        if draft.area_dimension is None:
+            self._metadata.locate(seen.pairs(*draft.dimensions)["o"])
+        if draft.period_dimension in own and not whole:
+            self._metadata.label(self._terms_of(str(draft.period_dimension)))
+        cube, notes = self._interpreted(seen)
+        if not whole:
+            return self._lazy_structure(cube)
+        self._whole = self._unnested(cube)
+        self.notes += notes
+        return self._whole.structure
+
+    def _interpreted(self, seen: Triples, structure: Structure | None = None) -> tuple[Cube, list[Note]]:
+        triples, reading, complete = self._metadata.beside(seen), self.remote.reading, self._census[1]
+        try:
+            return cube_of(
+                triples, structure or structure_of(triples, self.iri, reading, whole=complete), reading
+            )
+        except DataError as error:
+            raise Unreadable(str(error)) from None
+
+    def _marked_as_areas(self, structure: Structure) -> list[str]:
+        return [d for d in structure.other_dimensions if component(self._metadata.triples, d).is_area]
 
     def _unnested(self, cube: Cube) -> Cube:
-        areas = [d for d in cube.structure.other_dimensions if component(self._metadata, d).is_area]
-        cube, self.nesting = roles.unnested(cube, areas)
+        cube, self.nesting = roles.unnested(cube, self._marked_as_areas(cube.structure))
         return cube
 
     def _lazy_structure(self, sample: Cube) -> Structure:
         """A sample can make a second area dimension look nested, so all of its pairs are asked for."""
         structure = sample.structure
         area, own = structure.area_dimension, self._census[0]
-        marked = [d for d in structure.other_dimensions if component(self._metadata, d).is_area]
+        marked = self._marked_as_areas(structure)
         others = [
             d
             for d in structure.other_dimensions
@@ -214,7 +201,7 @@ class Dataset:
                     ]
                 if not found:
                     raise
-                text = f"{self.remote.url} cannot list the {local_name(dimension)} codes in use. The code list stands in."
+                text = f"The server cannot list the {local_name(dimension)} codes in use. The code list stands in."
                 self.notes.append(Note("reading", text))
             self._terms[dimension] = sorted(found)
         return self._terms[dimension]
@@ -225,30 +212,25 @@ class Dataset:
             return []
         if self._whole is not None:
             return self._whole.codes(dimension)
-        passed = self._metadata.describe(self.iri).get(dimension, [])
+        passed = self._said.get(dimension, [])
         held = pl.Series(
             passed + (self._terms_of(dimension) if dimension in self._census[0] else []), dtype=pl.String
         )
         return values.codes(held).drop_nulls().unique().sort().to_list()
 
     def read(self, where: Slice) -> Cube:
-        structure = self.structure
         if self._whole is not None:
             return self._whole.select(where)
         try:
-            block = self._block(where)
-            cube = self._reads.get(repr(block)) or self._read(block, structure)
+            return self._read(self._block(where)).select(where)
         except NotCached:
-            if not where:
-                raise
-            cube = self._read({}, structure)
-        return cube.select(where)
+            return self._read({}).select(where)
 
     def _block(self, where: Slice) -> Block:
         """As much of the slice as a query can safely say."""
-        block, passed = {}, self._metadata.describe(self.iri)
+        block = {}
         for dimension, codes in sorted(where.items()):
-            if dimension in self._census[0] and dimension not in passed and len(codes) <= BATCH:
+            if dimension in self._census[0] and dimension not in self._said and len(codes) <= BATCH:
                 with suppress(CutShort):
                     spelled = self._spelled(dimension, set(codes))
                     if can_ask_for(spelled) and spelled != self._terms.get(dimension):
@@ -258,12 +240,17 @@ class Dataset:
     def _spelled(self, dimension: str, codes: set[str]) -> list[str]:
         """The terms that stand for the codes. A literal's datatype or language shows only in the data."""
         if dimension in self._linked and all(map(is_iri, codes)):
-            return sorted(codes)
+            return sorted(
+                {*codes, *(term for term in self._terms.get(dimension, ()) if terms.text(term) in codes)}
+            )
         return sorted(
             term for term in self._combinations([dimension]).to_series() if terms.text(term) in codes
         )
 
-    def _read(self, block: Block, structure: Structure) -> Cube:
+    def _read(self, block: Block) -> Cube:
+        if self._last and self._last[0] == block:
+            return self._last[1]
+        structure = self.structure
         coded = (*structure.dimensions, *structure.attributes)
         own = [p for p in self._census[0] if p in (*coded, *structure.measures, *_MARKS)]
         order = (
@@ -273,12 +260,13 @@ class Dataset:
             MEASURE_TYPE,
         )
         layout = Layout(self.iri, own, measures=structure.measures)
-        parts = self._pull(layout, block, [d for d in order if d in own], f'"{structure.title}"')
-        cube, notes = cube_of(self._with_codes(parts, coded), structure, self.remote.reading)
+        seen = Triples.union(
+            self._pull(layout, block, [d for d in order if d in own], f'"{structure.title}"')
+        )
+        self._metadata.label(seen.pairs(*coded)["o"].unique())
+        cube, notes = self._interpreted(seen, structure)
         self.notes += [note for note in notes if note not in self.notes]
-        self._reads = {repr(block): cube}
-        if not block:
-            self._whole = cube
+        self._last, self._whole = (block, cube), None if block else cube
         return cube
 
     def _pull(self, layout: Layout, block: Block, dimensions: Sequence[str], title: str) -> list[Part]:
@@ -287,7 +275,7 @@ class Dataset:
         members = restricted(self._members, block)
         try:
             count = self.remote.count(observations(members))
-            stamp = [count, self._metadata.objects([self.iri], *_MODIFIED), *self._sums(members, layout)]
+            stamp = [count, [self._said.get(date) for date in _MODIFIED], *self._sums(members, layout)]
             puller = Puller(self.remote, self._members, layout, dimensions, self._terms_of, stamp)
             parts = list(puller.pull(block, count, title)) if count else []
         except CutShort as error:

@@ -43,7 +43,7 @@ class Places:
 
     @cached_property
     def _code_lists(self) -> set[str]:
-        return self._ends("o", (QB + "codeList", QB + "codesUsed"))
+        return self._ends("o", (QB + "codeList", known.CODES_USED))
 
     @cached_property
     def _declared(self) -> tuple[list[str], list[str]]:
@@ -54,9 +54,9 @@ class Places:
         self.triples = Triples.union([self.triples, found, self.remote.about(down)])
         return down, self.triples.objects(down, OWL + "inverseOf")
 
-    def add(self, areas: Iterable[str]) -> bool:
-        """Fetch what is not yet known of these areas. Returns whether there was anything."""
-        before, (down, up) = len(self._seen), self._declared
+    def add(self, areas: Iterable[str]) -> None:
+        """Fetch what is not yet known of these areas."""
+        down, up = self._declared
         fresh, fellows = {*areas, *self._located} - self._seen, True
         while fresh:
             self._seen |= fresh
@@ -64,7 +64,8 @@ class Places:
                 said = self.remote.about(fresh, depth=1, advance=advance)
             above = self.remote.stated(fresh, (*known.CHILDREN, *down), "o")
             members = self._members(said, fresh)
-            self.triples = Triples.union([self.triples, said, above, members])
+            classes = self.remote.stated(said.pairs(TYPE)["o"], [known.SUBCLASS])
+            self.triples = Triples.union([self.triples, said, above, members, classes])
             minted = [predicate for predicate in said.predicates if known.HIERARCHY in predicate]
             fresh = {
                 *said.pairs(*known.PARENTS, *minted, *up, *known.GEOMETRIES)["o"],
@@ -74,7 +75,6 @@ class Places:
             if fellows:
                 fresh |= {*members.pairs(*known.COLLECTIONS)["s"], *members.pairs(_MEMBER)["o"]}
             fresh, fellows = {term.value for term in named(fresh)} - self._seen, False
-        return len(self._seen) > before
 
     def _members(self, said: Triples, places: set[str]) -> Triples:
         """Who is in the collections that the places are in. A code list is no collection of that kind."""

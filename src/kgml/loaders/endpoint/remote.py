@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Self, TypeVar
 
 import polars as pl
 
+from kgml.base.errors import DataError
 from kgml.base.progress import Advance
 from kgml.kg.vocabulary import XSD
 from kgml.loaders.cache import cached
@@ -17,7 +19,7 @@ from kgml.loaders.rdf import terms
 from kgml.loaders.rdf.triples import Triples
 from kgml.loaders.reading import Reading
 from kgml.queries.binder import Pattern, Term, Variable, bind, pattern, placed
-from kgml.queries.http import CutShort
+from kgml.queries.http import CutShort, Unreachable
 from kgml.queries.results import BLANK, IRI, STRING, kind, value
 from kgml.queries.sparql import Endpoint
 
@@ -82,6 +84,42 @@ class Rows:
         return pl.read_parquet(self.parquet)
 
 
+def latest_rows(key: object, fetch: Callable[[], pl.DataFrame], url: str, reading: Reading) -> Rows:
+    """Fetch afresh, and keep a copy for --offline. A refusal never replaces an answer."""
+    if reading.offline:
+        return stored(Rows, key, url)
+    rows = Rows.of(fetch)
+    cached(Rows, key, lambda: rows, refresh=not rows.refusal)
+    return rows
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """Where to look for triples. A default graph that is the union of the named ones is enough."""
+
+    default: bool = True
+    named: bool = False
+
+
+def _graphs(endpoint: Endpoint) -> Graphs:
+    # A server that is given its default graph, as a SPARQLWrapper can do, is asked for nothing else.
+    if "default-graph-uri" in {*endpoint.parameters, *endpoint.session.parameters}:
+        return Graphs()
+    try:
+        found = endpoint.select(bind("graphs")).select(value("where")).to_series()
+    except DataError as error:
+        # A store of triples alone may refuse the word GRAPH.
+        if isinstance(error, CutShort | Unreachable):
+            raise
+        return Graphs()
+    if "named" not in found or "default" not in found:
+        return Graphs("named" not in found, "named" in found)
+    apart = len(endpoint.select(bind("apart")))
+    with suppress(CutShort):
+        apart = apart or len(endpoint.select(bind("unmerged")))
+    return Graphs(named=apart > 0)
+
+
 class Remote:
     """Asks in the default graph, the named graphs or both: wherever the server keeps its triples."""
 
@@ -91,29 +129,16 @@ class Remote:
         """When the answers so far were fetched."""
         self.block = BLOCK if reading.offline or not endpoint.dialect.rounds else _STOCK_CAP - 1
         """The most observations to ask for at once. It falls when the server cuts an answer short."""
-        self._default, self._named = True, False
-        found = self.some(bind("graphs"))["where"].str.join().item()
-        # A server that is given its default graph, as a SPARQLWrapper can do, is asked for nothing else.
-        if "named" in found and "default-graph-uri" not in {
-            *endpoint.parameters,
-            *endpoint.session.parameters,
-        }:
-            self._default = "default" in found
-            self._named = not self._default or self._apart()
-
-    def _apart(self) -> bool:
-        with suppress(CutShort):
-            return len(self.some(bind("apart"))) > 0
-        return False
+        self._graphs = latest(Graphs, endpoint.key, lambda: _graphs(endpoint), self.url, reading)
 
     def placed(self, query: Pattern) -> Pattern:
-        return placed(query, default=self._default, named=self._named)
+        return placed(query, default=self._graphs.default, named=self._graphs.named)
 
     def _key(self, query: Pattern, *more: object) -> list[object]:
-        return [self.url, self.endpoint.parameters, query.text, *more]
+        return [self.endpoint.key, query.text, *more]
 
     def _latest(self, query: Pattern, fetch: Callable[[], pl.DataFrame], purpose: str = "") -> pl.DataFrame:
-        rows = latest(Rows, self._key(query, purpose), lambda: Rows.of(fetch), self.url, self.reading)
+        rows = latest_rows(self._key(query, purpose), fetch, self.url, self.reading)
         self.times.add(rows.fetched)
         return rows.table
 
@@ -157,7 +182,7 @@ class Remote:
                     pattern(
                         "GRAPH ?_ { $a $link $b } FILTER(isBlank($b))", a=a, link=Variable(f"link{n}"), b=b
                     )
-                    for n, (a, b) in enumerate(zip(chain, chain[1:], strict=False))
+                    for n, (a, b) in enumerate(pairwise(chain))
                 ]
                 further.append(
                     pattern(

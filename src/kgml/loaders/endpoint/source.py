@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from kgml.kg.geography import Geography
 from kgml.kg.source import Origin, Source, Surface
 from kgml.kg.terms import is_iri, local_name, resolve
 from kgml.kg.vocabulary import SITE
-from kgml.loaders.endpoint.dataset import Dataset
+from kgml.loaders.endpoint.dataset import Dataset, Unreadable
 from kgml.loaders.endpoint.places import Places
 from kgml.loaders.endpoint.remote import Remote, batches, named
 from kgml.loaders.rdf.geography import geography_of
@@ -48,6 +48,7 @@ class EndpointSource:
     def __init__(self, remote: Remote) -> None:
         self._remote, self._reading, self._places = remote, remote.reading, Places(remote)
         self._datasets: dict[str, Dataset] = {}
+        self._faults: dict[str, Note] = {}
         self._geography: tuple[object, Geography, Sequence[Note]] = (None, Geography.of(), ())
 
     @cached_property
@@ -72,9 +73,18 @@ class EndpointSource:
     def _dataset(self, cube: str) -> Dataset:
         if cube not in self._datasets:
             with step(f"Reading the structure of {local_name(cube)}"):
-                _ = (dataset := Dataset(self._remote, cube)).structure
-            self._datasets[cube] = dataset
+                self._datasets[cube] = Dataset(self._remote, cube)
         return self._datasets[cube]
+
+    def _readable(self, cubes: Iterable[str]) -> list[str]:
+        """As in a file, one faulty cube does not stop the use of the others."""
+        found = []
+        for cube in cubes:
+            try:
+                found += [] if cube in self._faults else [self._dataset(cube).iri]
+            except Unreadable as error:
+                self._faults[cube] = Note("reading", f"{cube} is left out. {error}")
+        return found
 
     def structure(self, cube: str) -> Structure:
         return self._dataset(cube).structure
@@ -88,7 +98,7 @@ class EndpointSource:
     def covering(self, places: Collection[str]) -> Sequence[str]:
         """On a portal, the cubes that mention any of some places, spread over each family of codes."""
         if len(self._titles) <= FEW_CUBES:
-            return list(self._titles)
+            return self._readable(self._titles)
         families = defaultdict(list)
         for place in sorted(places):
             families[place.removesuffix(local_name(place)), local_name(place)[:3]].append(place)
@@ -98,7 +108,7 @@ class EndpointSource:
             for some in batches(probes, 10):
                 found |= self._mentioning(some)
                 advance(len(some))
-        return [cube for cube in self._titles if cube in found]
+        return self._readable(cube for cube in self._titles if cube in found)
 
     def _mentioning(self, places: Sequence[str]) -> set[str]:
         # Some publishers write an IRI as a literal.
@@ -114,7 +124,7 @@ class EndpointSource:
     def _of_interest(self) -> list[str]:
         """The cubes whose areas are places. On a portal, only the one that was asked for and those in use."""
         if len(self._titles) <= FEW_CUBES:
-            return list(self._titles)
+            return self._readable(self._titles)
         if isinstance(self._reading.cube, str):
             with suppress(UsageError):
                 self._dataset(resolve(self._reading.cube, self._titles, self._titles, "cube"))
@@ -148,4 +158,5 @@ class EndpointSource:
         return [Origin(self._remote.url, digest, min(self._remote.times))]
 
     def notes(self) -> Sequence[Note]:
-        return [*(note for dataset in self._datasets.values() for note in dataset.notes), *self._geography[2]]
+        own = (note for dataset in self._datasets.values() for note in dataset.notes)
+        return [*self._faults.values(), *own, *self._geography[2]]
