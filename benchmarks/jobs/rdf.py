@@ -170,6 +170,13 @@ JOBS = [
         partial(prepare, "cube.nt", OBSERVATIONS),
     ),
     Job(
+        "ten-million",
+        "10 million observations, in 11 GB of N-Triples, to a table, cold",
+        by_api,
+        prepare=partial(prepare, "cube.nt", 10_000_000),
+        limit_s=120,
+    ),
+    Job(
         "turtle",
         "Turtle cube of 200,000 observations, with blank nodes and escapes, to a table, cold",
         by_api,

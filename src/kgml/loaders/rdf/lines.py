@@ -48,7 +48,9 @@ def read_block(block: Block) -> list[Part]:
     is_node = usual.to_numpy() & ~is_tail
     is_iri = is_node & words.str.starts_with("<").to_numpy()
     plain = is_node[s] & is_iri[p] & written.is_not_null().to_numpy()[o]
-    parts = [Part(from_ntriples(written.fill_null("")), s[plain], p[plain], o[plain])]
+    # A trip through Arrow frees the earlier spellings, which a polars column holds on to.
+    terms = pl.Series(from_ntriples(written.fill_null("")).to_arrow())
+    parts = [Part(terms, s[plain], p[plain], o[plain])]
 
     if len(odd := np.flatnonzero(~plain & (np.diff(ends[:, 2], prepend=0) > 1))):
         lines = _cut(block, ends[:, 2]).take(odd)
