@@ -31,7 +31,9 @@ def explain(screen: Screen, run: RunFolder, **options: Any) -> None:
     for account in found.accounts:
         screen.say(f"\n{account}")
     if not found.accounts:
-        screen.table(ranking.head(15), "Rank of each feature")
+        screen.table(
+            ranking.head(15).rename(columns=lambda name: name.replace(" ", "\n")), "Rank of each feature"
+        )
         shown = checks.drop(columns=["scale", "deletion_top", "deletion_random"], errors="ignore").round(2)
         screen.table(shown.rename(columns=lambda name: name.replace("_", " ")), "Checks")
         screen.say("\nDeletion ratio: how much more the top features move a prediction than random ones do.")

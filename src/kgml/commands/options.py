@@ -46,7 +46,9 @@ def reading_flags(
     area: Annotated[One, flag("DIM", "The dimension or column that holds the area.")] = None,
     time: Annotated[One, flag("DIM", "The dimension or column that holds the period or date.")] = None,
     crs: Annotated[One, flag("SYSTEM", "The CRS of coordinates that state none, as in EPSG:5179.")] = None,
-    column: Annotated[Many, flag("HEADER=NAME", "What a renamed column was called. Repeats.")] = None,
+    column: Annotated[
+        Many, flag("HEADER=NAME", "What a renamed column was called, or ignore. Repeats.")
+    ] = None,
     encoding: Annotated[One, flag("NAME", "The encoding of text files, if not the format's own.")] = None,
     language: Annotated[One, flag("TAG", "The language of labels. Default: en.")] = None,
 ) -> None: ...

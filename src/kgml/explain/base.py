@@ -88,6 +88,11 @@ class Explanation:
     def local(self) -> bool:
         return "node" in self.values
 
+    @property
+    def spills(self) -> bool:
+        """Whether the column neighbours holds amounts that can be summed. Masks cannot."""
+        return "neighbours" in self.values and self.scale != "mask"
+
 
 class Explainer(Settings):
     """An explainer's settings: fields with defaults, which `--set name.field=value` changes."""

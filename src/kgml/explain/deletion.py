@@ -13,9 +13,10 @@ RANDOM_DRAWS = 4
 
 
 def deletion_test(case: Case, explanation: Explanation, seed: int) -> dict[str, float]:
-    """The mean change in the prediction when a node's top features are set to their average, and random ones.
+    """The mean change in the prediction when one of a node's top features is set to its average, and a random one.
 
-    A fifth of the features go, at most five. Few nodes change at once, so that they hardly reach each other.
+    The top is a fifth of the features, and at most three. They go one at a time, as features of opposite sign
+    would cancel. Few nodes change at once, so that they hardly reach each other.
     """
     features = case.graph.features
     if features.shape[1] < 2 or explanation.values.empty:
@@ -27,17 +28,14 @@ def deletion_test(case: Case, explanation: Explanation, seed: int) -> dict[str, 
         ranked = size.reindex(index=nodes, columns=features.columns).fillna(0.0).to_numpy()
     else:
         ranked = np.tile(sizes(explanation).reindex(features.columns).fillna(0.0), (len(nodes), 1))
-    count = int(np.clip(round(features.shape[1] / 5), 1, 5))
     rows, intact = features.index.get_indexer(nodes), case.predict(nodes=nodes)
 
-    def change(priority: np.ndarray) -> float:
-        gone = np.zeros(features.shape, dtype=bool)
-        gone[rows[:, None], np.argsort(-priority, axis=1, kind="stable")[:, :count]] = True
-        kept = {
-            name: features[name].mask(gone[:, at], case.average[name]) for at, name in enumerate(features)
-        }
+    def change(chosen: np.ndarray) -> float:
+        gone = np.full(len(features), -1)
+        gone[rows] = chosen
+        kept = {name: features[name].mask(gone == at, case.average[name]) for at, name in enumerate(features)}
         return float((case.predict(pd.DataFrame(kept), nodes) - intact).abs().mean())
 
-    random = np.random.default_rng(seed)
-    by_chance = np.mean([change(random.random(ranked.shape)) for _ in range(RANDOM_DRAWS)])
-    return {"deletion_top": change(ranked), "deletion_random": float(by_chance)}
+    top = np.argsort(-ranked, axis=1, kind="stable")[:, : np.clip(round(features.shape[1] / 5), 1, 3)]
+    drawn = np.random.default_rng(seed).integers(features.shape[1], size=(RANDOM_DRAWS, len(nodes)))
+    return {"deletion_top": np.mean([*map(change, top.T)]), "deletion_random": np.mean([*map(change, drawn)])}

@@ -23,7 +23,7 @@ def importance(explanation: Explanation) -> pd.Series:
     mean = sizes(explanation).groupby(level="feature", observed=True).mean()
     mean.index = mean.index.astype("str")
     values = explanation.values
-    if "neighbours" in values:
+    if explanation.spills:
         mean[NEIGHBOURS] = values.groupby("node", observed=True)["neighbours"].sum().abs().mean()
     return mean.sort_values(ascending=False, kind="stable")
 

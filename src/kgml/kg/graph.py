@@ -10,11 +10,19 @@ from typing import Any, Literal
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from kgml.kg.edges import EdgeRule, link_points
 from kgml.kg.indicator import Indicator
 from kgml.kg.terms import resolve
+
+
+def _positions(ids: pd.Series, among: pd.Index) -> np.ndarray:
+    """As `among.get_indexer`, without a Python string for each id."""
+    found = pc.index_in(pa.array(ids.astype("str").array), pa.array(among.astype("str").array))
+    return found.fill_null(-1).to_numpy().astype(np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +109,7 @@ class GeoGraph:
     @cached_property
     def site_positions(self) -> np.ndarray:
         """For each node, the row of its site in `sites`."""
-        return self.sites.index.get_indexer(self.nodes["site"])
+        return _positions(self.nodes["site"], self.sites.index)
 
     @cached_property
     def xy(self) -> np.ndarray:
@@ -112,7 +120,7 @@ class GeoGraph:
     def site_topology(self) -> Topology:
         """The edges as the rule made them: in a panel, an area's periods share a vertex."""
         ids = self.index if self.rule.among_nodes else self.sites.index
-        ends = (ids.get_indexer(self.edges["focal"]), ids.get_indexer(self.edges["neighbour"]))
+        ends = (_positions(self.edges["focal"], ids), _positions(self.edges["neighbour"], ids))
         weights = sparse.csr_array((self.edges["weight"].to_numpy(), ends), shape=(len(ids), len(ids)))
         return Topology(np.arange(len(self)) if self.rule.among_nodes else self.site_positions, ids, weights)
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from kgml.explain.base import Explanation
-from kgml.models.base import LOCATION, NEIGHBOURS
+from kgml.models.base import HISTORY, LOCATION, NEIGHBOURS
 from kgml.run import Run
 
 REASONS = 5
-_PLAYERS = {LOCATION: "Where it lies", NEIGHBOURS: "Its neighbours"}
+_PLAYERS = {LOCATION: "Where it lies", NEIGHBOURS: "Its neighbours", HISTORY: "Its own past"}
 
 
 def figure(value: object) -> str:
@@ -21,7 +21,7 @@ def figure(value: object) -> str:
 def account(run: Run, model: str, method: str, explanation: Explanation, node: str) -> str:
     rows = explanation.values[explanation.values["node"] == node].set_index("feature")
     amounts = rows["value"].copy()
-    if "neighbours" in rows:
+    if explanation.spills:
         amounts[NEIGHBOURS] = rows["neighbours"].sum()
     order = (rows["size"] if "size" in rows else amounts.abs()).to_numpy().argsort()[::-1][:REASONS]
     lines = [f"{_place(run, node)}", _prediction(run, model, node), f"What counts most, by {method}:"]
