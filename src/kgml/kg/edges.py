@@ -134,7 +134,7 @@ def _table(
     points: pd.DataFrame, focal: np.ndarray, neighbour: np.ndarray, kind: str | np.ndarray, rule: EdgeRule
 ) -> pd.DataFrame:
     """Edges from positions among points that are sorted by id."""
-    order = np.argsort(focal * len(points) + neighbour)
+    order = np.argsort(focal * len(points) + neighbour, kind="stable")
     focal, neighbour, xy = focal[order], neighbour[order], points[["x", "y"]].to_numpy(float)
     if rule.globe:
         degrees = plane.to_degrees(xy, rule.globe)
@@ -154,7 +154,8 @@ def _nearest(xy: np.ndarray, rule: EdgeRule) -> tuple[np.ndarray, np.ndarray]:
     ring = np.lexsort((random.random(n), spot))
     spot, starts = spot[ring], np.cumsum(counts) - counts
     tree = KDTree(_searchable(xy[first], rule))
-    others = tree.query(tree.data, list(range(1, min(k + 1, len(first)) + 1)))[1]
+    ranks = list(range(1, min(k + 1, len(first)) + 1))
+    others = tree.query(tree.data, ranks, workers=-1 if len(first) > 20_000 else 1)[1]
     own = np.arange(len(first))
     others[others == own[:, None]] = others[:, 0]
     others[:, 0] = own
@@ -165,7 +166,9 @@ def _nearest(xy: np.ndarray, rule: EdgeRule) -> tuple[np.ndarray, np.ndarray]:
         there = others[own, step][spot]
         start = np.where(there == spot, np.arange(n) - starts[spot] + 1, entry)
         picks.append(ring[starts[there] + (start + slot) % counts[there]])
-    return np.tile(ring, k), np.concatenate(picks)
+    found = np.empty((n, k), dtype=int)
+    found[ring] = np.sort(np.column_stack(picks), axis=1)
+    return np.repeat(np.arange(n), k), found.ravel()
 
 
 def _contiguous(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -87,3 +87,14 @@ def test_new_sales_roll_up_as_the_old_did():
     trained = run(old, places=places, **selection.model_dump(exclude_unset=True))
     graph, _ = extend(trained, selection, Holdings((old,), places), None, None)
     assert_same_graph(graph, trained.graph)
+
+
+def test_the_same_source_gives_the_same_graph_again():
+    for places, flags in [
+        (geography(ZONES[2:], parents=False), {}),
+        (geography(), {"level": "districts", "statistic": "sum"}),
+    ]:
+        trained = run(PRICES, JOBS, places=places, **flags)
+        graph, ids = extend(trained, Selection.parse(flags), Holdings((PRICES, JOBS), places), None, None)
+        assert_same_graph(graph, trained.graph)
+        assert ids.equals(graph.index)

@@ -11,7 +11,7 @@ from kgml.kg.graph import GeoGraph
 from kgml.kg.indicator import Indicator
 from kgml.kg.periods import Period, choose_periods, following, parse_period
 from kgml.kg.projection import Projection, Selection
-from kgml.kg.projector import areas, drafting, features, records, rolling, screening, words
+from kgml.kg.projector import areas, drafting, features, levels, records, rolling, screening, words
 from kgml.kg.projector.account import Account
 from kgml.kg.projector.draft import Draft, Feature, timeline
 from kgml.kg.source import Source
@@ -73,7 +73,6 @@ def read_arrivals(
         absent=selection.absent,
         edges=selection.edges,
         static=selection.static,
-        statistic=None if selection.level else selection.statistic,
         features=own if needed - {projection.indicator.cube} <= set(own) else (),
     )
     if structure.located:
@@ -82,6 +81,9 @@ def read_arrivals(
     else:
         draft = _area_draft(graph, source, cube, period, selection.level)
         columns = features.cube_columns(source, cube, draft, Account(), whole=True)
+    rolls = selection.statistic and levels.named(selection.level or "", [*draft.parents, *draft.nodes])
+    if not rolls:
+        asked = asked.model_copy(update={"statistic": selection.statistic})
     columns += features.read_columns(source, draft, asked, Account())
     geography, surfaces = source.geography(), features.sample_surfaces(source, draft)
     joined = features.join_columns(
@@ -95,7 +97,7 @@ def read_arrivals(
         check=False,
     )
     offered = [screening.without_codes(feature)[0] for feature in (*draft.features, *surfaces, *joined)]
-    if draft.kind == "records" and graph.kind != "records":
+    if rolls or (draft.kind == "records" and graph.kind != "records"):
         if selection.level is None:
             raise DataError(f'The run learnt from areas, and "{structure.title}" holds located records.')
         level, blank = rolling.find_level(draft, selection.level), pd.Series(0.0, draft.nodes.index)

@@ -51,7 +51,7 @@ def from_areas(source: Source, cube: str, selection: Selection, account: Account
         found, absent = areas.values_at(column, draft.nodes)
         found = target.without_sentinels(found, column.label, selection, account)
         if roll_to and not selection.statistic:
-            rolling.ask_statistic(roll_to, account)
+            rolling.ask_statistic(roll_to, found, account)
         return target.with_zeros(found, absent.to_numpy(), column, selection, account)
 
     # Questions come before the other cubes are fetched.
@@ -138,7 +138,7 @@ def from_records(source: Source, cube: str, selection: Selection, account: Accou
         )
     values = target.without_sentinels(own.values, own.column.label, selection, account)
     if selection.level and not selection.statistic:
-        rolling.ask_statistic(rolling.find_level(draft, selection.level), account)
+        rolling.ask_statistic(rolling.find_level(draft, selection.level), values, account)
     elif selection.statistic and not selection.level:
         if not (names := [*draft.parents, *draft.nodes.select_dtypes("category")]):
             raise UsageError("--statistic rolls records up to areas, and there are none. Add --boundaries.")

@@ -35,6 +35,17 @@ def extend(
     cube = cube or arrivals.find_cube(source, projection.indicator)
     draft, offered, geography = arrivals.read_arrivals(projection, selection, source, cube, period, account)
     nodes, sites = linking.node_table(draft), linking.located(draft, graph.crs)[0]
+    if graph.placed and len(
+        lost := sites["name"][sites["x"].isna() & ~among(sites.index, graph.sites.index)]
+    ):
+        if len(lost) == len(sites):
+            raise DataError(
+                f"The run needs to know where each place is. Add --boundaries for: {listed(lost)}."
+            )
+        account.note(
+            "left out", f"{counted(len(lost), 'area')} with no shape: {listed(lost, 6)}.", "--boundaries"
+        )
+        nodes, sites = nodes[~among(nodes["site"], lost.index)], sites.drop(lost.index)
     if graph.kind == "records" and graph.placed:
         ids = _site_ids(graph, sites)
         nodes, sites = nodes.assign(site=nodes["site"].map(ids)), sites.set_axis(ids.array)
@@ -44,10 +55,6 @@ def extend(
     extended = _with_nodes(graph, nodes, table)
     sites = sites[~among(sites.index, graph.sites.index) & ~sites.index.duplicated()]
     if len(sites):
-        if graph.placed and len(lost := sites["name"][sites["x"].isna()]):
-            raise DataError(
-                f"The run needs to know where each place is. Add --boundaries for: {listed(lost)}."
-            )
         sites = sites.reindex(columns=graph.sites.columns).astype(graph.sites.dtypes.to_dict())
         sites = sites if graph.crs else sites.assign(x=np.nan, y=np.nan)
         extended = replace(extended, sites=pd.concat([graph.sites, sites]))

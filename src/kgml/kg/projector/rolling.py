@@ -28,9 +28,12 @@ def find_level(draft: Draft, given: str, others: Sequence[str] = ()) -> str:
     return found
 
 
-def ask_statistic(level: str, account: Account) -> None:
+def ask_statistic(level: str, target: pd.Series, account: Account) -> None:
     problem = f"The target has no values for {level}, so it must be rolled up to them."
-    account.ask(problem, {flag("statistic", name): "" for name in STATISTICS})
+    account.ask(
+        problem,
+        {flag("statistic", name): "" for name in (STATISTICS if target.dtype.kind == "f" else ["count"])},
+    )
 
 
 def roll_up(
