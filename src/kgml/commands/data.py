@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-import kgml
 from kgml.commands.options import Many, One, command, flag, reading_flags, slice_flags, source_flags, switch
 from kgml.commands.screen import Screen
 
@@ -29,7 +28,9 @@ def cubes(
 
     Example: kgml cubes --source example:georgia
     """
-    found = kgml.cubes(" ".join(words or ()), **options)
+    from kgml.api.data import cubes
+
+    found = cubes(" ".join(words or ()), **options)
     if len(found):
         screen.table(found)
     screen.say(
@@ -45,7 +46,9 @@ def inspect(screen: Screen, cube: Named = None, **options: Any) -> None:
 
     Example: kgml inspect example:georgia
     """
-    inspection = kgml.inspect(cube, **options)
+    from kgml.api.data import inspect
+
+    inspection = inspect(cube, **options)
     screen.say(inspection.summary())
     screen.table(inspection.to_frame().drop(columns="iri"))
     screen.result(inspection)
@@ -65,7 +68,9 @@ def pull(
 
     Example: kgml pull example:us-income --period 2009 -o income.csv
     """
-    table = kgml.pull(cube, output=output, labels=labels or not (output or screen.as_json), **options)
+    from kgml.api.data import pull
+
+    table = pull(cube, output=output, labels=labels or not (output or screen.as_json), **options)
     if output:
         screen.say(f"Wrote {len(table):,} values to {output}")
         screen.result({"output": output, "rows": len(table), "columns": list(table)})

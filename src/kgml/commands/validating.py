@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Argument, Exit
 
-import kgml
 from kgml.commands.options import One, command, flag
 from kgml.commands.screen import Screen
 
@@ -22,7 +21,9 @@ def validate(
 
     Example: kgml validate example:georgia
     """
-    validation = kgml.validate(*files, encoding=encoding)
+    from kgml.api.validating import validate
+
+    validation = validate(*files, encoding=encoding)
     screen.say(repr(validation))
     screen.result(validation)
     if not validation.well_formed:

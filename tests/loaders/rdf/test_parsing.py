@@ -138,6 +138,11 @@ def test_another_encoding_must_be_named_and_leaves_utf8_alone(read):
         assert read(name, LINE.encode("cp1252"), "cp1252") == read(name, LINE, "cp1252") == ONE
 
 
+def test_a_malformed_language_tag_is_kept(read):
+    text = '{"@id": "http://e/s", "http://e/p": {"@value": "é", "@language": "en_GB"}}'
+    assert read("a.jsonld", text) == {("http://e/s", "http://e/p", '"é"@en_gb')}
+
+
 def test_blank_nodes_belong_to_their_file(tmp_path):
     paths = [tmp_path / name for name in ("a.nt", "b.nt", "c.ttl")]
     for path in paths:

@@ -4,6 +4,8 @@ A block of lines is cut at the first two gaps of each line, without copying, and
 hash table. Only the distinct pieces are then checked against the grammar and turned into terms.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -62,17 +64,21 @@ def read_block(block: Block) -> list[Part]:
                 try:
                     _parsed(line)
                 except SyntaxError as error:
-                    error.lineno, error.text = int(number) + 1, line.decode()
+                    error.lineno = int(number) + 1
                     raise error from None
             raise
     return parts
 
 
 def _parsed(lines: bytes) -> Part:
-    quads = ox.parse(next(shallow([lines])), ox.RdfFormat.N_QUADS, lenient=True)
+    return read_quads(ox.parse(bytes(next(shallow([lines]))), ox.RdfFormat.N_QUADS, lenient=True))
+
+
+def read_quads(quads: Iterable[ox.Quad | ox.Triple]) -> Part:
+    """Term by term. Raises a SyntaxError, whose `text` is the IRI, for one that ran on past its end."""
     written = [from_oxigraph(term) for quad in quads for term in (quad.subject, quad.predicate, quad.object)]
     terms = pl.Series(written, dtype=pl.String)
     # The lenient parser takes any character in an IRI, and so runs on to the end of the next one.
-    if terms.str.contains(r'(?s)^[^"].*[<\n]|[<\n][^"]*[^"]$').any():
-        raise SyntaxError("An IRI is not closed")
+    if len(unclosed := terms.filter(terms.str.contains(r'(?s)^[^"].*[<\n]|[<\n][^"]*[^"]$'))):
+        raise SyntaxError("An IRI is not closed", (None, None, None, unclosed[0].rpartition('"^^')[2]))
     return Part(terms, *np.arange(len(terms), dtype=np.int32).reshape(-1, 3).T)

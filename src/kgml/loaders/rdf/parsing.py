@@ -16,12 +16,12 @@ import pyoxigraph as ox
 
 from kgml.base.errors import DataError
 from kgml.loaders.rdf import content
-from kgml.loaders.rdf.lines import read_block
+from kgml.loaders.rdf.lines import read_block, read_quads
 from kgml.loaders.rdf.terms import literal
 from kgml.loaders.rdf.triples import Part, Triples
 from kgml.loaders.unpack import HEAD, read_bytes, suffix_of
 
-_BATCH = 50_000
+_BATCH = 30_000
 _FORMAT = ox.RdfFormat
 
 
@@ -60,6 +60,7 @@ def _faults(path: Path, before: Iterable[content.Block] = ()) -> Iterator[None]:
     except (SyntaxError, UnicodeDecodeError) as error:
         if isinstance(error, SyntaxError):
             line, reason = error.lineno, re.sub(r"^Parser error [^:]*: ", "", error.msg)[:200]
+            reason = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in reason)
         else:
             line, reason = error.object.count(b"\n", 0, error.start) + 1, "Invalid UTF-8"
         if "LoadDocumentCallback" in reason:
@@ -111,23 +112,25 @@ def quads(path: Path, encoding: str | None = None) -> Iterator[ox.Quad]:
                 raise
 
 
-def _parts_of(statements: Iterable[ox.Quad | ox.Triple]) -> Iterator[Part]:
+def _parts_of(statements: Iterable[Any]) -> Iterator[Part]:
     # Writing N-Quads and reading them by columns is quicker than a look at each term from Python.
     statements = iter(statements)
-    while block := ox.serialize(islice(statements, _BATCH), format=_FORMAT.N_QUADS):
-        yield from read_block(block)
+    while batch := list(islice(statements, _BATCH)):
+        try:
+            yield from read_block(ox.serialize(batch, format=_FORMAT.N_QUADS) or b"")
+        except SyntaxError:
+            # A term such as a text tagged "en_GB" has no spelling in N-Quads.
+            yield read_quads(batch)
 
 
-def _unclosed(path: Path, encoding: str | None, written: str) -> SyntaxError:
-    """The error for an IRI that ran on, which shows only once it is `written` as a line of N-Quads."""
-    start = re.search(r"<[^<>]*(?=<|$)", written.rstrip())
-    wanted, lines = start[0] if start else "", 1
-    for block in content.blocks(path, encoding) if wanted else ():
-        if found := re.search(re.escape(wanted.encode()) + rb"(?![^<\n]*>)", block):
-            lines += block.count(b"\n", 0, found.start())
-            return SyntaxError("An IRI is not closed", (None, lines, None, None))
+def _line_of(text: str, path: Path, encoding: str | None) -> int | None:
+    """The line on which some text first begins."""
+    lines = 1
+    for block in content.blocks(path, encoding):
+        if (at := block.find(text.encode())) >= 0:
+            return lines + block.count(b"\n", 0, at)
         lines += block.count(b"\n")
-    return SyntaxError(f"An IRI is not closed, or holds a >: {written[:120].strip()}")
+    return None
 
 
 def _ahead(blocks: Iterable[content.Block]) -> Iterator[Future[list[Part]]]:
@@ -147,8 +150,9 @@ def _file_parts(path: Path, number: int, encoding: str | None) -> Iterator[Part]
         try:
             yield from _parts_of(quads(path, encoding))
         except SyntaxError as error:
+            error.lineno = _line_of(error.text or "", path, encoding)
             with _faults(path):
-                raise _unclosed(path, encoding, error.text or "") from None
+                raise
         return
     for count, reading in enumerate(_ahead(content.blocks(path, encoding))):
         with _faults(path, before=islice(content.blocks(path, encoding), count)):

@@ -115,7 +115,7 @@ class Triples(Part):
     def edges(self, predicate: str) -> tuple[Ids, Ids]:
         """The subjects and objects of a predicate, in order of object."""
         if predicate not in self._edges:
-            at = np.flatnonzero(self.p == self.id(predicate)) if predicate in self.predicates else []
+            at = self.p == self.id(predicate) if predicate in self.predicates else np.zeros(0, dtype=int)
             self._edges[predicate] = distinct(self.o[at], self.s[at])[::-1]
         return self._edges[predicate]
 
