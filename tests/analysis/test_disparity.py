@@ -55,10 +55,24 @@ def test_clustered_tests_keep_their_level_under_clustered_noise(city, percent):
     cluster, (ends,) = clusters(graph, ranking)[1], ranking.ends(graph.index, [percent]).values()
     for _ in range(300):
         gap = pd.Series(random.normal(size=225)[hood] + random.normal(size=len(hood)), graph.index)
-        rows.append(gap_tests(gap, 0 * gap, gap, cluster, *ends))
+        rows.append(gap_tests(0 * gap, gap, cluster, *ends, learned=False))
     rejected = (pd.DataFrame(rows).filter(regex="_p") < 0.05).mean()
     assert rejected.filter(like="clustered").between(0.025, 0.08).all()
     assert (rejected.filter(regex="_p$") > 0.4).all()
+
+
+def test_noise_that_a_model_learned_from_the_column_is_allowed_for():
+    """The first model predicts a neighbourhood from the four beside it in the ranking."""
+    random, hood, p = np.random.default_rng(0), pd.Series(np.arange(200)), {True: [], False: []}
+    for _ in range(60):
+        noise = pd.Series(random.normal(size=200))
+        fellows = (noise.groupby(hood // 5).transform("sum") - noise) / 4
+        for learned, found in p.items():
+            tests = gap_tests(
+                noise - 0.5 * fellows, noise, hood, hood.index[:20], hood.index[-20:], learned=learned
+            )
+            found.append(tests["between_p_clustered"])
+    assert np.mean(np.less(p[True], 0.05)) < 0.15 < 0.25 < np.mean(np.less(p[False], 0.05))
 
 
 @pytest.mark.parametrize("planted_gap", [True, False])

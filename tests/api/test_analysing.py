@@ -55,7 +55,7 @@ def test_disparity_on_a_run(cli, run):
     assert len(gaps) == len(run.tables["disparity"]) == 2 * 4
     assert gaps.loc[("West", "graduates only", "graduates"), "verdict"] == "unequal and aggravated"
     assert (gaps.loc[:, "school only", :]["verdict"] != "unequal and aggravated").all()
-    assert "East: Of 2 comparisons across graduates" in outcome.json["text"]
+    assert "West: Of 2 comparisons across graduates" in outcome.json["text"]
 
 
 def test_disparity_uses_the_folds_of_the_run(run):

@@ -27,7 +27,7 @@ def independent(gram: np.ndarray) -> np.ndarray:
     return kept
 
 
-def two_sided(statistic: np.ndarray, freedom: float = np.inf) -> np.ndarray:
+def two_sided(statistic: np.ndarray | float, freedom: float = np.inf) -> np.ndarray:
     """The p-value of a t statistic, or of a normal one."""
     return 2 * special.stdtr(freedom, -np.abs(statistic))
 

@@ -88,7 +88,7 @@ def residual_moran_test(residual: np.ndarray, x: np.ndarray, weights: Weights) -
 
 def _test(found: float, expected: float, variance: float) -> dict[str, float]:
     z = (found - expected) / np.sqrt(variance) if variance > 1e-14 else np.nan
-    return {"statistic": found, "expected": expected, "z": z, "p": float(two_sided(np.array(z)))}
+    return {"statistic": found, "expected": expected, "z": z, "p": float(two_sided(z))}
 
 
 def local_moran(values: np.ndarray, weights: Weights) -> pd.DataFrame:
