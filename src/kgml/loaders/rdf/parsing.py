@@ -3,7 +3,7 @@
 import io
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,7 +21,7 @@ from kgml.loaders.rdf.terms import literal
 from kgml.loaders.rdf.triples import Part, Triples
 from kgml.loaders.unpack import HEAD, read_bytes, suffix_of
 
-_BATCH = 30_000
+_BATCH = 100_000
 _FORMAT = ox.RdfFormat
 
 
@@ -112,15 +112,18 @@ def quads(path: Path, encoding: str | None = None) -> Iterator[ox.Quad]:
                 raise
 
 
-def _parts_of(statements: Iterable[Any]) -> Iterator[Part]:
-    # Writing N-Quads and reading them by columns is quicker than a look at each term from Python.
-    statements = iter(statements)
-    while batch := list(islice(statements, _BATCH)):
-        try:
-            yield from read_block(ox.serialize(batch, format=_FORMAT.N_QUADS) or b"")
-        except SyntaxError:
-            # A term such as a text tagged "en_GB" has no spelling in N-Quads.
-            yield read_quads(batch)
+def _parts_of(statements: Callable[[], Iterator[Any]]) -> list[Part]:
+    """Writing N-Quads and reading them by columns is quicker than a look at each term from Python."""
+    parts, stream = [], statements()
+    try:
+        while block := ox.serialize(islice(stream, _BATCH), format=_FORMAT.N_QUADS):
+            parts += read_block(block)
+    except SyntaxError:
+        # A term such as a text tagged "en_GB" has no spelling in N-Quads.
+        parts, stream = [], statements()
+        while part := read_quads(islice(stream, _BATCH)):
+            parts.append(part)
+    return parts
 
 
 def _line_of(text: str, path: Path, encoding: str | None) -> int | None:
@@ -148,7 +151,7 @@ def _ahead(blocks: Iterable[content.Block]) -> Iterator[Future[list[Part]]]:
 def _file_parts(path: Path, number: int, encoding: str | None) -> Iterator[Part]:
     if syntax_of(path) != _FORMAT.N_QUADS:
         try:
-            yield from _parts_of(quads(path, encoding))
+            yield from _parts_of(lambda: quads(path, encoding))
         except SyntaxError as error:
             error.lineno = _line_of(error.text or "", path, encoding)
             with _faults(path):
@@ -169,7 +172,8 @@ def read(paths: Sequence[Path], encoding: str | None = None) -> Triples:
 
 def from_quads(statements: Iterable[ox.Quad | ox.Triple]) -> Triples:
     """From a pyoxigraph store, parser or CONSTRUCT result."""
-    return Triples.union(_parts_of(statements))
+    again = list(statements) if isinstance(statements, Iterator) else statements
+    return Triples.union(_parts_of(lambda: iter(again)))
 
 
 def from_rdflib(graph: Any) -> Triples:
