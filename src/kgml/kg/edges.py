@@ -19,6 +19,8 @@ MOST_EDGES = 30_000_000
 NEAR_M = 1.0
 # A parent with more children than this does not join every pair of them.
 _LARGEST_CLIQUE = 50
+_KINDS = pd.Index(["border", "near", "island", "sibling", "declared"])
+_BORDER, _NEAR, _ISLAND, _SIBLING, _DECLARED = range(5)
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,11 @@ def link_sites(
         a, b, kind = _contiguous(sites["geometry"].to_numpy())
     elif rule.name == "hierarchy":
         a, b = _siblings(sites[list(levels)], rule)
-        kind = np.full(len(a), "sibling")
+        kind = np.full(len(a), _SIBLING)
     elif rule.name == "declared" and declared is not None:
         a, b = (sites.index.get_indexer(declared.iloc[:, end]) for end in (0, 1))
         known = (a >= 0) & (b >= 0)
-        a, b, kind = a[known], b[known], np.full(known.sum(), "declared")
+        a, b, kind = a[known], b[known], np.full(known.sum(), _DECLARED)
     else:
         return edge_table()
     focal, neighbour = np.concatenate([a, b]), np.concatenate([b, a])
@@ -142,7 +144,7 @@ def _table(
     else:
         distance = np.hypot(*(xy[focal] - xy[neighbour]).T)
     ends = {"focal": points.index[focal], "neighbour": points.index[neighbour]}
-    kinds = kind if isinstance(kind, str) else kind[order]
+    kinds = kind if isinstance(kind, str) else _KINDS[kind[order]]
     return pd.DataFrame({**ends, "distance": distance, "weight": 1.0, "kind": kinds}).astype(EDGE_COLUMNS)
 
 
@@ -178,15 +180,17 @@ def _contiguous(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     dx = dy / np.cos(np.radians(np.maximum(abs(south), abs(north)).clip(max=89)))
     a, b = shapely.STRtree(shapes).query(shapely.box(west - dx, south - dy, east + dx, north + dy))
     a, b = a[a < b], b[a < b]
-    shapely.prepare(shapes)
+    # An index of a shape's segments pays only where it has many.
+    intricate = shapes[shapely.get_num_coordinates(shapes) > 20]
+    shapely.prepare(intricate)
     border = shapely.intersects(shapes[a], shapes[b])
     near = ~border
     near[near] = shapely.dwithin(shapes[a[near]], shapes[b[near]], dx[a[near]])
-    shapely.destroy_prepared(shapes)
+    shapely.destroy_prepared(intricate)
     gaps = shapely.get_coordinates(shapely.shortest_line(shapes[a[near]], shapes[b[near]]))
     near[near] = plane.geodesic_m(gaps[::2], gaps[1::2]) <= NEAR_M
-    a, b, kind = a[border | near], b[border | near], np.where(border, "border", "near")[border | near]
-    islands = np.setdiff1d(np.flatnonzero(~np.isnan(west)), np.concatenate([a, b]))
+    a, b, kind = a[border | near], b[border | near], np.where(border, _BORDER, _NEAR)[border | near]
+    islands = np.flatnonzero(~np.isnan(west) & (np.bincount(np.append(a, b), minlength=len(shapes)) == 0))
     if len(islands):
         squeeze = np.array([np.cos(np.radians(np.nanmean(south + north) / 2)), 1])
         even = shapely.transform(shapes, lambda degrees: degrees * squeeze)
@@ -194,7 +198,7 @@ def _contiguous(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
             even[islands], exclusive=True, all_matches=False
         )
         a, b = np.concatenate([a, islands[island]]), np.concatenate([b, nearest])
-        kind = np.concatenate([kind, np.full(len(island), "island")])
+        kind = np.concatenate([kind, np.full(len(island), _ISLAND)])
     return a, b, kind
 
 

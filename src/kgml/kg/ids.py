@@ -1,9 +1,21 @@
-"""Membership among many ids."""
+"""Many ids at once, without a Python object for each."""
 
 import numpy as np
 import pandas as pd
+
+from kgml.kg.terms import IRI_PATTERN, local_name
 
 
 def among(values: pd.Index | pd.Series, ids: pd.Index | pd.Series) -> np.ndarray:
     """`values.isin(ids)`, which for text makes a Python object of each id, and is several times slower."""
     return pd.Index(ids).unique().get_indexer(values) >= 0
+
+
+def local_names(ids: pd.Index) -> pd.Series:
+    """`local_name` of each id. Only those with escapes, or that are bare URNs, are taken one by one."""
+    terms = pd.Series(ids, ids, dtype="str")
+    linked = terms.str.match(IRI_PATTERN)
+    names = terms.mask(linked, terms.str.rstrip("/#").str.replace(r"^.*[/#]", "", regex=True))
+    odd = linked & names.str.contains("%|^urn:")
+    names[odd] = [local_name(term) for term in terms[odd]]
+    return names

@@ -8,9 +8,9 @@ import pandas as pd
 import shapely
 
 from kgml.kg.geography import Geography
-from kgml.kg.ids import among
+from kgml.kg.ids import among, local_names
 from kgml.kg.projector import words
-from kgml.kg.terms import folded, is_iri, local_name
+from kgml.kg.terms import folded, is_iri
 
 TOTALS = "totals"
 _PLAIN = "areas"
@@ -25,8 +25,8 @@ def names_of(ids: pd.Index, geography: Geography, labels: Mapping[str, str]) -> 
     """A code and a name for every id: the geography's, else the cube's label, else the last segment."""
     known = pd.DataFrame(geography.places[["code", "name"]]).reindex(ids)
     bare, unnamed = ids[known["code"].isna()], ids[known["name"].isna()]
-    code = known["code"].fillna(_texts([local_name(term) for term in bare], bare))
-    name = known["name"].fillna(_texts([labels.get(term) for term in unnamed], unnamed)).fillna(code)
+    code = known["code"].fillna(local_names(bare))
+    name = known["name"].fillna(_texts(dict(labels), unnamed)).fillna(code)
     return pd.DataFrame({"code": code, "name": name})
 
 
