@@ -39,7 +39,8 @@ VIOLATIONS = {
     16: f"?o qb:measureType ?m . {OF} ?dsd qb:component/qb:measure ?other . ?o ?other ?v FILTER (?other != ?m)",
     17: f"""?o qb:measureType ?own ; qb:dataSet ?set . {OF} ?dsd qb:component/qb:measure ?m . FILTER NOT EXISTS {{
         ?twin qb:dataSet ?set ; qb:measureType ?m . FILTER NOT EXISTS {{
-            ?dsd qb:component/qb:dimension ?d . ?o ?d ?x . ?twin ?d ?y FILTER (?d != qb:measureType && ?x != ?y) }} }}""",
+            ?dsd qb:component/qb:dimension ?d . ?o ?d ?x . ?twin ?d ?y
+            FILTER (?d != qb:measureType && ?x != ?y) }} }}""",
     18: "?set qb:slice/qb:observation ?o . FILTER NOT EXISTS { ?o qb:dataSet ?set }",
     19: f"{LISTED} FILTER NOT EXISTS {{ {{ ?v skos:inScheme ?list }} UNION {{ ?list skos:member+ ?v }} }}",
 }

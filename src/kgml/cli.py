@@ -1,5 +1,6 @@
 """The command line: the list of commands, and how a fault ends one."""
 
+import signal
 import sys
 from pkgutil import resolve_name
 
@@ -55,6 +56,8 @@ def _kgml(
 
 
 def main() -> None:
+    # Unwind on SIGTERM as on Ctrl+C, so that partial files are removed and servers stop.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="kgml")
     except KgmlError as error:
@@ -64,3 +67,10 @@ def main() -> None:
         where = f"{error.filename}: " if error.filename else ""
         typer.echo(f"Error: {where}{error.strerror or error}", err=True)
         sys.exit(1)
+    except MemoryError:
+        typer.echo(
+            "Error: out of memory. Take a smaller slice with --period, --features or --level.", err=True
+        )
+        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -61,7 +61,10 @@ def test_the_past_of_a_panel_holds_known_labels_only():
     fold = Splitter(graph, np.ones(len(graph), bool), "random").folds()[0]
     past = Problem(graph, target, Task()).view(fold).graph.features[past_feature(1)]
     expected = target.mask(graph.index.isin(fold.test)).groupby(graph.nodes["site"]).ffill()
-    np.testing.assert_array_equal(past, expected.groupby(graph.nodes["site"]).shift())
+    first = graph.nodes["period"] == "2010"
+    np.testing.assert_allclose(
+        past, expected.groupby(graph.nodes["site"]).shift().mask(first, expected[first].mean())
+    )
 
 
 def test_the_threshold_of_above_mean_comes_from_known_labels():

@@ -142,9 +142,19 @@ class Problem:
 
 
 def _with_past(graph: GeoGraph, known: pd.Series) -> GeoGraph:
+    """A lag that reaches before the first period stops at it, and the first period itself gets its own mean.
+
+    Left empty, they would be filled with the median of all periods, which a trend puts far from the truth.
+    """
     period, periods = pd.factorize(graph.nodes["time"], sort=True)
-    table = np.full((LAGS + len(periods), len(graph.sites)), np.nan)
-    table[LAGS + period, graph.site_positions] = known.reindex(graph.index).to_numpy(dtype=float)
-    last = pd.DataFrame(table).ffill().to_numpy()
-    past = {past_feature(lag): last[LAGS + period - lag, graph.site_positions] for lag in range(1, LAGS + 1)}
+    table = np.full((len(periods), len(graph.sites)), np.nan)
+    table[period, graph.site_positions] = known.reindex(graph.index).to_numpy(dtype=float)
+    last = pd.DataFrame(table).ffill()
+    start = last.iloc[0].mean()
+    past = {
+        past_feature(lag): np.where(
+            period > 0, last.to_numpy()[np.maximum(period - lag, 0), graph.site_positions], start
+        )
+        for lag in range(1, LAGS + 1)
+    }
     return graph.with_features(graph.features.assign(**past))

@@ -1,7 +1,6 @@
 """A file of results as a named graph on a server, by the Graph Store Protocol."""
 
 import hashlib
-import json
 import mmap
 import re
 from contextlib import suppress
@@ -23,7 +22,6 @@ _BESIDE = {
     "sparql-graph-crud": ("sparql", "sparql"),
     "sparql-graph-crud-auth": ("sparql-auth", "sparql-auth"),
 }
-_JSON_RESULTS = "application/sparql-results+json"
 _TURTLE = {"Content-Type": "text/turtle"}
 
 
@@ -68,12 +66,9 @@ def put_graph(url: str, graph: str, turtle: Path, update_url: str | None = None)
 
 def _sealed(store: Session, queries: str, graph: str, digest: str) -> bool:
     """Asking spares the download of the graph, of which Virtuoso would give only 10,000 triples."""
-    ask = pattern(
-        "ASK { GRAPH $graph { $graph kgml:digest $digest } }", graph=Term(graph), digest=Term(digest, STRING)
-    )
-    with suppress(KgmlError, ValueError, KeyError):
-        answer = store.request("POST", queries, data={"query": str(ask)}, headers={"Accept": _JSON_RESULTS})
-        return json.loads(answer.checked().body)["boolean"] is True
+    ask = pattern("SELECT ?digest { GRAPH $graph { $graph kgml:digest ?digest } }", graph=Term(graph))
+    with suppress(KgmlError):
+        return digest.encode() in store.request("POST", queries, data={"query": str(ask)}).body
     return False
 
 
