@@ -182,3 +182,13 @@ def test_layers_hold_predictions_and_attributions(everything, tmp_path, suffix):
     strong = run.explanations[run.best, "shap"].values.query("feature == 'strong'").set_index("node")["value"]
     assert layer["shap: strong"].to_dict() == strong.to_dict()
     assert layer.geometry.geom_equals(run.graph.sites.geometry).all()
+
+
+def test_published_results_are_features_for_other_cubes_but_not_for_their_own(dundee_run, dundee, tmp_path):
+    kgml.publish(dundee_run, tmp_path / "results.ttl")
+    sources = [dundee(), tmp_path / "results.ttl"]
+    own = kgml.project("house-sales-prices", source=sources)
+    assert list(own.graph.features) == list(dundee_run.graph.features)
+    for cube in ("house-sales-prices", "urban-rural-classification"):
+        features = kgml.project(cube, source=sources, features="predictions").graph.features
+        assert features.iloc[:, 0].to_dict() == dundee_run.to_geopandas()["predicted"].to_dict()

@@ -205,9 +205,7 @@ def _study(
 def _projection(run: Run | None, study: Study) -> Projection:
     if run is not None:
         return run.projection
-    projection = prepare(study)
-    tell(*projection.account)
-    return projection
+    return prepare(study)
 
 
 def _kept(

@@ -9,7 +9,6 @@ import pandas as pd
 
 from kgml.base.errors import UsageError
 from kgml.base.files import writing_folder
-from kgml.base.progress import tell
 from kgml.run import Run, check_replaceable
 from kgml.study.explaining import drivers
 from kgml.study.prepare import prepare
@@ -36,7 +35,6 @@ def train(cube: Any = None, *, output: PathLike | None = None, **options: Any) -
     study.models()
     study.chosen_device()
     projection = prepare(study)
-    tell(*projection.account)
     with writing_folder(folder.resolve()) as fresh:
         run = write_run(study, projection, fresh)
         if len(run.graph.features.columns):

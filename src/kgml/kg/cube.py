@@ -39,6 +39,8 @@ class Structure:
     """The XSD datatype of each dimension or attribute whose values are literals, not resources."""
     licence: str | None = None
     publisher: str | None = None
+    learned_from: tuple[str, ...] = ()
+    """For a model's results: the cubes of its target and its features, whose values they carry."""
 
     @property
     def title(self) -> str:

@@ -55,6 +55,8 @@ RECORD = KGML + "record"
 SITE = KGML + "site"
 # On a dataset: the measure that its loader names as the target.
 DEFAULT_MEASURE = KGML + "defaultMeasure"
+# On a dataset of results: each cube whose values they were learned from.
+LEARNED_FROM = KGML + "learnedFrom"
 # On an observation that has no value, and is there only because IC-17 wants every measure at every point.
 PLACEHOLDER = KGML + "placeholder"
 # On a component specification: true where the values of a measure are classes, whatever they look like.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kgml.analysis.regimes import regimes
 from kgml.base.errors import UsageError
-from kgml.base.progress import Note
+from kgml.base.progress import Note, tell
 from kgml.kg.projection import Projection, Selection
 from kgml.kg.projector import project
 from kgml.loaders.reading import Reading
@@ -32,5 +32,6 @@ def prepare(study: Study) -> Projection:
         f"{name} has {count:,} nodes" for name, count in regime.value_counts(sort=False).items()
     )
     note = Note("regimes", f"K-means on {', '.join(study.regimes)}: {sizes}.", "--regime-count")
+    tell(note)
     graph = replace(graph, nodes=graph.nodes.assign(regime=regime))
     return replace(projection, graph=graph, account=(*projection.account, note))

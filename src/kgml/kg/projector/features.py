@@ -59,6 +59,9 @@ def cube_columns(source: Source, cube: str, draft: Draft, account: Account, *, w
     if structure.located or structure.area_dimension is None:
         account.leave_out([title], "it holds records" if structure.located else "it has no area dimension")
         return []
+    if draft.structure.iri in structure.learned_from and not whole:
+        account.leave_out([title], "it is a model's result that was learned from the target's cube")
+        return []
     columns = spread(_read_periods(source, structure, draft))
     if len(columns) > MOST_COLUMNS and not whole:
         margins = _margins(columns)

@@ -20,6 +20,7 @@ from kgml.kg.vocabulary import (
     DCT,
     DEFAULT_MEASURE,
     LABEL,
+    LEARNED_FROM,
     MEASURE_TYPE,
     PLACEHOLDER,
     QB,
@@ -71,6 +72,7 @@ def structure_blocks(cube: Cube, names: Names) -> Iterator[Block]:
             QB + "structure": iris(definition),
             DCT + "license": iri_or_text(structure.licence),
             DCT + "publisher": iri_or_text(structure.publisher),
+            LEARNED_FROM: [iris(names.term(cube, "cube")) for cube in structure.learned_from],
             DEFAULT_MEASURE: iris(names.component(structure, default)) if default else None,
         },
     )

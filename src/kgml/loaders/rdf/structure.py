@@ -6,7 +6,17 @@ from dataclasses import replace
 import polars as pl
 
 from kgml.kg.cube import Structure
-from kgml.kg.vocabulary import DCAT, DCT, DEFAULT_MEASURE, MEASURE_TYPE, PLACEHOLDER, RECORD, SITE, UNIT
+from kgml.kg.vocabulary import (
+    DCAT,
+    DCT,
+    DEFAULT_MEASURE,
+    LEARNED_FROM,
+    MEASURE_TYPE,
+    PLACEHOLDER,
+    RECORD,
+    SITE,
+    UNIT,
+)
 from kgml.loaders import roles
 from kgml.loaders.rdf import labels, terms, values
 from kgml.loaders.rdf.components import Component, Role, component, declared, unit_in
@@ -188,6 +198,7 @@ def describe(observations: Observations, reading: Reading, *, whole: bool = True
         },
         licence=_credited(licence),
         publisher=_credited(publisher),
+        learned_from=tuple(sorted(observations.shared.get(LEARNED_FROM, ()))),
     )
 
 

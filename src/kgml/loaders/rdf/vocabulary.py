@@ -7,6 +7,7 @@ from kgml.kg.vocabulary import (
     DEFAULT_MEASURE,
     GEO,
     LABEL,
+    LEARNED_FROM,
     LEVEL,
     OWL,
     PROV,
@@ -78,7 +79,16 @@ STRUCTURE_LINKS = (
     *PUBLISHERS,
     *UNITS,
 )
-STRUCTURE = (*STRUCTURE_LINKS, TYPE, QB + "order", SHACL + "order", DEFAULT_MEASURE, CATEGORICAL, *LICENCES)
+STRUCTURE = (
+    *STRUCTURE_LINKS,
+    TYPE,
+    QB + "order",
+    SHACL + "order",
+    DEFAULT_MEASURE,
+    LEARNED_FROM,
+    CATEGORICAL,
+    *LICENCES,
+)
 
 # What an observation says in these vocabularies describes it, and is no component unless declared one.
 ANNOTATIONS = (RDF, RDFS, OWL, SKOS, PROV, VOID, QB, CUBE, GEO, DCT, _DC, _FOAF)

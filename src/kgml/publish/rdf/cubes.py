@@ -142,5 +142,6 @@ def _cube(ids: Identifiers, name: str, measure: str, rows: pd.DataFrame) -> Cube
         labels=labels,
         units={own(measure): unit} if unit else {},
         datatypes={term: kind for term in table if (kind := term_ranges().get(term, "")).startswith(XSD)},
+        learned_from=tuple(sorted(credit.iri for credit in run.projection.credits)),
     )
     return Cube(structure, table)

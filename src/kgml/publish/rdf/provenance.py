@@ -51,7 +51,6 @@ def provenance(
             DCT + "publisher": iri_or_text(credit.publisher),
         }
         yield describe(source, {TYPE: _all(MLS + "Dataset", PROV + "Entity"), LABEL: credit.title, **rights})
-    target = run.projection.indicator.cube
     for cube in cubes:
         yield describe(
             cube.structure.iri,
@@ -63,7 +62,6 @@ def provenance(
                 DCT + "license": [
                     iri_or_text(text) for text in sorted({c.licence for c in credits if c.licence})
                 ],
-                own("estimates"): iris(ids.names.term(target, "cube")) if target else None,
                 PROV + "wasGeneratedBy": iris(ids.iri),
                 PROV + "wasDerivedFrom": sources,
             },
