@@ -89,11 +89,18 @@ def test_the_whole_cube_arrives(name):
         assert pulled(server.url) == WHOLE
 
 
+@pytest.mark.parametrize("blank", [False, True])
+def test_a_row_per_statement_where_there_are_too_many_columns(monkeypatch, blank):
+    monkeypatch.setattr(remote, "COLUMNS", 2)
+    with stand_in(faulty(cut, rents(15, blank=blank), tsv=True)) as server:
+        assert pulled(server.url) == sorted(rent(area, year) for area in range(15) for year in YEARS)
+
+
 def test_a_time_out_is_not_sent_again():
     with stand_in(faulty(FAULTS["QLever's 429"][0])) as server:
         pulled(server.url)
-    blocks = [request.body for request in server.requests if is_block(request)]
-    assert len(blocks) == len(set(blocks)) > 2
+    sent = [request.body for request in server.requests if is_block(request)]
+    assert len(sent) == len(set(sent)) > 2
 
 
 def test_blank_nodes_numbered_afresh_in_each_answer():

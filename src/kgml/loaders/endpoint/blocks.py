@@ -10,21 +10,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-import numpy as np
 import polars as pl
 
 from kgml.base.progress import step
-from kgml.kg.vocabulary import QB, XSD
+from kgml.kg.vocabulary import XSD
 from kgml.loaders.downloads import now
+from kgml.loaders.endpoint.layouts import OBSERVATION, Layout, observations
 from kgml.loaders.endpoint.remote import BATCH, Remote, as_terms, batches, bound
 from kgml.loaders.rdf.triples import Part
-from kgml.loaders.rdf.vocabulary import DATA_SET
-from kgml.queries.binder import Bound, Pattern, Term, Variable, bind, commas, pattern
+from kgml.queries.binder import Bound, Pattern, Term, Variable, commas, pattern
 from kgml.queries.http import CutShort
 from kgml.queries.results import BLANK, IRI, STRING
 
-_SMALLEST_BLOCK = 16
-OBSERVATION = Variable("observation")
+_SMALLEST_BLOCK = 4
 # Servers spell these differently in STR and in results.
 _UNSAFE = {BLANK, *(XSD + name for name in ("boolean", "double", "float", "decimal", "dateTime"))}
 
@@ -51,66 +49,6 @@ def restricted(members: Pattern, block: Block) -> Pattern:
             wanted = commas(Term(text, STRING) for text in sorted({term.value for term in held}))
         parts.append(pattern(template, codes=wanted, **names))
     return pattern("$parts $members", parts=parts, members=members)
-
-
-def observations(members: Pattern) -> Pattern:
-    return bind("observations", variables=OBSERVATION, members=members, columns=())
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The columns of a query: a property of the observation in each, then those of its slices."""
-
-    cube: str
-    own: Sequence[str]
-    sliced: Sequence[str] | None = None
-    measures: Sequence[str] = ()
-
-    @property
-    def variables(self) -> list[str]:
-        slices = () if self.sliced is None else ("slice", *(f"s{n}" for n in range(len(self.sliced))))
-        return [*(f"v{n}" for n in range(len(self.own))), *slices, OBSERVATION.name]
-
-    @property
-    def numbers(self) -> list[str]:
-        return [f"v{n}" for n, predicate in enumerate(self.own) if predicate in self.measures]
-
-    def query(self, members: Pattern) -> Pattern:
-        def optional(subject: Variable, letter: str, predicates: Sequence[str]) -> list[Pattern]:
-            template = "OPTIONAL { GRAPH ?_ { $s $p $o } }"
-            return [
-                pattern(template, s=subject, p=Term(p), o=Variable(f"{letter}{n}"))
-                for n, p in enumerate(predicates)
-            ]
-
-        columns = optional(OBSERVATION, "v", self.own)
-        if self.sliced is not None:
-            passed = optional(Variable("slice"), "s", self.sliced)
-            columns.append(
-                pattern("OPTIONAL { GRAPH ?_ { ?slice qb:observation ?observation } $passed }", passed=passed)
-            )
-        return bind("observations", variables=map(Variable, self.variables), members=members, columns=columns)
-
-    def triples(self, rows: pl.DataFrame) -> Part:
-        """The triples that the rows stand for."""
-        rows = rows.with_columns(cube=pl.lit(self.cube))
-        links = [(OBSERVATION.name, DATA_SET, "cube")]
-        links += [(OBSERVATION.name, predicate, f"v{n}") for n, predicate in enumerate(self.own)]
-        if self.sliced is not None:
-            links += [("slice", QB + "observation", OBSERVATION.name)]
-            links += [("slice", predicate, f"s{n}") for n, predicate in enumerate(self.sliced)]
-        words, ids = [pl.Series([predicate for _, predicate, _ in links])], {}
-        for column in rows:
-            distinct, start = column.drop_nulls().unique(), sum(map(len, words))
-            numbers = pl.int_range(start, start + len(distinct), dtype=pl.Int32, eager=True)
-            ids[column.name] = column.replace_strict(
-                distinct, numbers, default=-1, return_dtype=pl.Int32
-            ).to_numpy()
-            words.append(distinct)
-        stacked = np.hstack(
-            [np.stack([ids[s], np.full(len(rows), n, np.int32), ids[o]]) for n, (s, _, o) in enumerate(links)]
-        )
-        return Part(pl.concat(word.rename("term") for word in words), *stacked[:, (stacked >= 0).all(axis=0)])
 
 
 @dataclass(frozen=True)
@@ -158,18 +96,23 @@ class Puller:
     def _query(self, block: Block) -> Pattern:
         return self.remote.placed(self.layout.query(restricted(self.members, block)))
 
+    @property
+    def _most(self) -> int:
+        return max(self.remote.block // self.layout.rows_each, _SMALLEST_BLOCK)
+
     def _piece(self, block: Block, count: int) -> Piece:
         query, endpoint = self._query(block), self.remote.endpoint
 
         def fetch() -> Piece:
-            rows = self._rows(query, count) if count <= self.remote.block else None
+            rows = self._rows(query, count) if count <= self._most else None
             if rows is None and (shares := self._shares(block, count)):
                 return Piece(now(), shares=shares)
             if rows is None:
                 rows = as_terms(endpoint.distinct(query, self.layout.variables))
-                # A blank node has another name on each page, so one with several rows can count twice.
-                if (sent := rows[OBSERVATION.name].n_unique()) < count:
-                    raise CutShort(f"{endpoint.url} counts {count:,} observations, but sent {sent:,}.")
+                if (sent := rows[OBSERVATION.name].n_unique()) != count:
+                    raise CutShort(
+                        f"{endpoint.url} counts {count:,} observations, but its pages hold {sent:,}."
+                    )
             rows.write_parquet(buffer := io.BytesIO())
             return Piece(now(), buffer.getvalue())
 
@@ -177,22 +120,20 @@ class Puller:
 
     def _rows(self, query: Pattern, count: int) -> pl.DataFrame | None:
         endpoint = self.remote.endpoint
-        try:
+        with suppress(CutShort):
             rows = as_terms(endpoint.select(query, self.layout.variables, self.layout.numbers))
-            # An observation with two values for a property has two rows, and either could be cut.
-            if rows[OBSERVATION.name].n_unique() == count and (
-                len(rows) == count or len(rows) == endpoint.count(query)
-            ):
+            # Where an observation has several rows, any of them could be the one that was cut.
+            all_there = rows[OBSERVATION.name].n_unique() == count
+            if all_there and (len(rows) == count or len(rows) == endpoint.count(query)):
                 return rows
-        except CutShort:
-            if count <= _SMALLEST_BLOCK:
-                raise
-        self.remote.block = max(count // 2, _SMALLEST_BLOCK)
+        self.remote.block = count * self.layout.rows_each // 2
         return None
 
     def _shares(self, block: Block, count: int) -> tuple[Share, ...]:
         """A split whose counts add up, by the first dimension that has codes enough."""
-        wanted, options = max(2, math.ceil(count / self.remote.block)), []
+        if count <= _SMALLEST_BLOCK:
+            return ()
+        wanted, options = max(2, math.ceil(count / self._most)), []
         for dimension in self.dimensions:
             with suppress(CutShort):
                 codes = block.get(dimension) or self.codes(dimension)

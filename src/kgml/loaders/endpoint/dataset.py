@@ -16,15 +16,8 @@ from kgml.kg.terms import is_iri, local_name
 from kgml.kg.vocabulary import DCT, MEASURE_TYPE, PLACEHOLDER, QB, TYPE
 from kgml.loaders import roles
 from kgml.loaders.downloads import NotCached, now
-from kgml.loaders.endpoint.blocks import (
-    OBSERVATION,
-    Block,
-    Layout,
-    Puller,
-    can_ask_for,
-    observations,
-    restricted,
-)
+from kgml.loaders.endpoint.blocks import Block, Puller, can_ask_for, restricted
+from kgml.loaders.endpoint.layouts import OBSERVATION, Layout, Long, Wide, observations
 from kgml.loaders.endpoint.metadata import Metadata
 from kgml.loaders.endpoint.remote import BATCH, Remote, named
 from kgml.loaders.rdf import terms, values
@@ -36,7 +29,7 @@ from kgml.loaders.rdf.vocabulary import CUBE, DATA_SET, schema
 from kgml.queries.binder import Pattern, Term, Variable, bind, pattern
 from kgml.queries.http import CutShort
 
-SAMPLE = 1000
+SAMPLE, _SAMPLE_ROWS = 1000, 9000
 _LINKS = (TYPE, DATA_SET, QB + "observation")
 _MARKS = (MEASURE_TYPE, PLACEHOLDER, QB + "sliceStructure")
 _MODIFIED = (DCT + "modified", DCT + "issued", *schema("dateModified"))
@@ -100,34 +93,36 @@ class Dataset:
         self.notes.append(Note("reading", text))
         return sorted({*seen, *declared(self._metadata.triples, self.iri)}), False
 
-    def _sample(self, layout: Layout) -> list[Part]:
+    def _layout(self, own: Sequence[str], measures: Sequence[str] = (), sliced: Sequence[str] = ()) -> Layout:
+        fits = len(own) <= self.remote.columns and not self._has_slices
+        return Wide(self.iri, own, measures) if fits else Long(self.iri, own, measures, sliced)
+
+    def _sample(self, layout: Layout) -> Triples:
         """Some observations, among which every property occurs."""
-        rows = [self._some(layout, self._first(SAMPLE))]
-        for number, predicate in enumerate(layout.own):
-            if all(some[f"v{number}"].is_null().all() for some in rows):
+
+        def some(members: Pattern) -> Part:
+            return layout.triples(self.remote.every(layout.query(members), *layout.variables))
+
+        seen = Triples.union([some(self._first(min(SAMPLE, _SAMPLE_ROWS // layout.rows_each + 1)))])
+        for predicate in layout.own:
+            if predicate not in seen.predicates:
                 having = pattern("GRAPH ?_ { ?observation $p ?held }", p=Term(predicate))
                 with suppress(CutShort):
-                    rows.append(self._some(layout, self._first(SAMPLE // 10 + 1, having)))
-        return [layout.triples(some) for some in rows]
-
-    def _some(self, layout: Layout, members: Pattern) -> pl.DataFrame:
-        return self.remote.every(layout.query(members), *layout.variables)
+                    seen = Triples.union([seen, some(self._first(SAMPLE // 20 + 1, having))])
+        return seen
 
     def _find_structure(self) -> Structure:
         least = self.remote.count(observations(self._first(SAMPLE + 1)))
         if not least:
             raise Unreadable(f"{self.remote.url} holds no observations of {self.iri}.")
-        own, sliced = self._census[0], None
-        if self._has_slices:
-            slices = pattern("GRAPH ?_ { $cube qb:slice ?slice }", cube=Term(self.iri))
-            sliced = self._predicates(slices, Variable("slice"))
-        layout, whole = Layout(self.iri, own, sliced), self._has_slices or least <= SAMPLE
-        seen = Triples.union(
-            self._pull(layout, {}, own, local_name(self.iri)) if whole else self._sample(layout)
-        )
+        own, whole = self._census[0], self._has_slices or least <= SAMPLE
+        slices = pattern("GRAPH ?_ { $cube qb:slice ?slice }", cube=Term(self.iri))
+        sliced = self._predicates(slices, Variable("slice")) if self._has_slices else []
+        layout = self._layout(own, sliced=sliced)
+        seen = self._pull(layout, {}, own, local_name(self.iri)) if whole else self._sample(layout)
         self._linked = {p for p in own if not terms.is_literal(seen.pairs(p)["o"]).any()}
 
-        properties = [*own, *(sliced or ())]
+        properties = [*own, *sliced]
         self._metadata.describe([*properties, *seen.pairs(MEASURE_TYPE)["o"], *self._said])
         self._metadata.label([*seen.pairs(*properties)["o"].unique(), *chain(*self._said.values())])
         draft = self._interpreted(seen)[0].structure
@@ -259,25 +254,23 @@ class Dataset:
             *structure.other_dimensions,
             MEASURE_TYPE,
         )
-        layout = Layout(self.iri, own, measures=structure.measures)
-        seen = Triples.union(
-            self._pull(layout, block, [d for d in order if d in own], f'"{structure.title}"')
-        )
+        dimensions = [dimension for dimension in order if dimension in own]
+        seen = self._pull(self._layout(own, structure.measures), block, dimensions, f'"{structure.title}"')
         self._metadata.label(seen.pairs(*coded)["o"].unique())
         cube, notes = self._interpreted(seen, structure)
         self.notes += [note for note in notes if note not in self.notes]
         self._last, self._whole = (block, cube), None if block else cube
         return cube
 
-    def _pull(self, layout: Layout, block: Block, dimensions: Sequence[str], title: str) -> list[Part]:
+    def _pull(self, layout: Layout, block: Block, dimensions: Sequence[str], title: str) -> Triples:
         if not all(block.values()):
-            return []
+            return Triples.union([])
         members = restricted(self._members, block)
         try:
             count = self.remote.count(observations(members))
             stamp = [count, [self._said.get(date) for date in _MODIFIED], *self._sums(members, layout)]
             puller = Puller(self.remote, self._members, layout, dimensions, self._terms_of, stamp)
-            parts = list(puller.pull(block, count, title)) if count else []
+            seen = Triples.union(puller.pull(block, count, title) if count else [])
         except CutShort as error:
             raise CutShort(
                 f"{error}\nSo {title} cannot be fetched whole. Try again, which resumes from the cache; "
@@ -287,7 +280,7 @@ class Dataset:
         self.remote.times.update(puller.times)
         if (oldest := min(puller.times, default=self._started)) < self._started:
             self.notes.append(Note("cached", f"{title} was fetched at {oldest}.", "--refresh"))
-        return parts
+        return seen
 
     def _sums(self, members: Pattern, layout: Layout) -> list[str]:
         """To 13 digits, as a server may add in any order."""

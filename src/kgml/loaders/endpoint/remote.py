@@ -21,15 +21,13 @@ from kgml.loaders.reading import Reading
 from kgml.queries.binder import Pattern, Term, Variable, bind, pattern, placed
 from kgml.queries.http import CutShort, Unreachable
 from kgml.queries.results import BLANK, IRI, STRING, kind, value
-from kgml.queries.sparql import Endpoint
+from kgml.queries.sparql import Dialect, Endpoint
 
 T = TypeVar("T")
 
 # Terms in one VALUES clause. Virtuoso refuses about 4,000.
 BATCH = 1000
-BLOCK = 100_000
-# Of Virtuoso, which is also the server that rounds doubles.
-_STOCK_CAP = 10_000
+BLOCK, COLUMNS = 100_000, 60
 # An answer with more text than this, which means geometry, is fetched again only if its size has changed.
 _BULKY = 500_000
 _SPO = ("s", "p", "o")
@@ -127,8 +125,10 @@ class Remote:
         self.endpoint, self.reading, self.url = endpoint, reading, endpoint.url
         self.times: set[str] = set()
         """When the answers so far were fetched."""
-        self.block = BLOCK if reading.offline or not endpoint.dialect.rounds else _STOCK_CAP - 1
-        """The most observations to ask for at once. It falls when the server cuts an answer short."""
+        # Virtuoso, known by its rounding, stops at 10,000 rows and takes minutes to plan a dozen OPTIONALs.
+        rounds = latest(Dialect, endpoint.key, lambda: endpoint.dialect, self.url, reading).rounds
+        self.block, self.columns = (9_999, 8) if rounds else (BLOCK, COLUMNS)
+        """The most rows and columns to ask for at once. `block` falls when the server cuts an answer short."""
         self._graphs = latest(Graphs, endpoint.key, lambda: _graphs(endpoint), self.url, reading)
 
     def placed(self, query: Pattern) -> Pattern:

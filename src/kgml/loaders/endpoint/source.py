@@ -155,7 +155,7 @@ class EndpointSource:
         """The digest is of each slice's count, dates and sums. The time is that of the oldest answer."""
         stamps = sorted(json.dumps(stamp) for dataset in self._datasets.values() for stamp in dataset.stamps)
         digest = hashlib.sha256("".join(stamps).encode()).hexdigest() if stamps else None
-        return [Origin(self._remote.url, digest, min(self._remote.times))]
+        return [Origin(self._remote.url, digest, min(self._remote.times, default=None))]
 
     def notes(self) -> Sequence[Note]:
         own = (note for dataset in self._datasets.values() for note in dataset.notes)
