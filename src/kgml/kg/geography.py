@@ -55,9 +55,9 @@ class Geography:
             shapes = places.geometry.dropna()
             places = pd.DataFrame(places.drop(columns="geometry")).groupby(level=0).first()
             places["geometry"] = shapes[~shapes.index.duplicated()].reindex(places.index)
-        return cls.of(
-            places, pd.concat([p.parents for p in parts]), pd.concat([p.neighbours for p in parts])
-        )
+        return cls.of(places, pd.concat([p.parents for p in parts]), pd.concat([p.neighbours for p in parts]))
 
     def __repr__(self) -> str:
-        return f"<Geography: {len(self.places):,} places, {self.places.geometry.notna().sum():,} with geometry>"
+        return (
+            f"<Geography: {len(self.places):,} places, {self.places.geometry.notna().sum():,} with geometry>"
+        )

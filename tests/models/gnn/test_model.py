@@ -95,6 +95,11 @@ def test_inputs_are_standardised_after_taming():
     assert inputs[:, 0].max() < 6
 
 
+def test_gaps_do_not_blow_up_a_feature():
+    features = pd.DataFrame({"rare": np.append(np.random.default_rng(0).normal(size=100), [np.nan] * 900)})
+    assert Scaler.fit(features, "robust")(features)[:100].std() == pytest.approx(1, abs=1e-4)
+
+
 def test_sales_differ_within_a_site_and_may_be_vertices_themselves():
     graph, target = planted("records", sites=100)
     labels, rule = Labels(target.iloc[160:], target.iloc[80:160]), EdgeRule("knn", k=4)

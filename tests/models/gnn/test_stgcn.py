@@ -31,6 +31,16 @@ def test_forecasts_better_than_the_last_value(fitted):
     assert error(fitted) < 0.75 * error(configured("last-value").fit(GRAPH, LABELS, Context()))
 
 
+def test_indicators_that_are_first_published_late_do_no_harm(fitted):
+    late = pd.DataFrame(np.random.default_rng(1).normal(size=(300, 10))[GRAPH.site_positions], GRAPH.index)
+    late = late.add_prefix("late").assign(kind=GRAPH.features["group"]).where(YEAR >= 2015, axis=0)
+    graph = GRAPH.with_features(GRAPH.features.join(late))
+    model = STGCN().fit(graph.subgraph(LABELS.known.index), LABELS, Context())
+    inputs = model.layout(graph).own[:, model.scaler.encoder.columns.index("late0")]
+    assert (pd.Series(inputs).groupby(graph.site_positions).nunique() == 1).all()
+    assert ((model.predict(graph, TEST.index)[VALUE] - TEST) ** 2).mean() < 1.15 * error(fitted)
+
+
 def test_reads_only_earlier_labels(fitted):
     cells = fitted.past.cells
     moved = fitted.past.offsets + 3.0 * (cells["time"] // 1 == 2013).to_numpy()[:, None]

@@ -37,12 +37,15 @@ class Scaler:
         encoder = Encoder.fit(features)
         x = encoder.standardised(features)
         numeric = len(encoder.numeric)
-        low, median, high = np.percentile(x[:, : numeric * (scaling == "robust")], [25, 50, 75], axis=0)
+        # Filled gaps would narrow the spread of a feature that is mostly missing, and so blow up the rest.
+        gaps = np.isnan(encoder.raw(features, impute=False))
+        tamed = pd.DataFrame(x).mask(gaps).iloc[:, : numeric * (scaling == "robust")]
+        low, median, high = tamed.quantile([0.25, 0.5, 0.75]).fillna(0.0).to_numpy(dtype=float)
         knee = np.where(high > low, high - low, 1.0)
         x = _tamed(x, median, knee)
-        shift, scale = (x.min(0), np.ptp(x, axis=0)) if scaling == "unit" else (x.mean(0), x.std(0))
-        scale[numeric:] = 1.0
-        scale[scale == 0] = 1.0
+        spread = np.ptp(x, axis=0) if scaling == "unit" else pd.DataFrame(x).mask(gaps).std(ddof=0).to_numpy()
+        shift = x.min(0) if scaling == "unit" else x.mean(0)
+        scale = np.where((spread > 0) & (np.arange(len(spread)) < numeric), spread, 1.0)
         return cls(encoder, median, knee, shift, scale, ((x.mean(0) - shift) / scale).astype(np.float32))
 
     def __call__(self, features: pd.DataFrame) -> np.ndarray:

@@ -96,6 +96,19 @@ def _steadied(levels: np.ndarray, times: np.ndarray, counts: np.ndarray, varianc
     return line + (levels - line) * real / (real + chance)
 
 
+def _filled(graph: GeoGraph, earliest: pd.DataFrame) -> pd.DataFrame:
+    """The features, with each gap taken from the site's earliest value.
+
+    An indicator that is first published late would otherwise reach the later taps of a temporal
+    convolution only in the forecast, where their weights were never trained on it.
+    """
+    first = earliest.reindex(graph.sites.index).iloc[graph.site_positions].set_axis(graph.index)
+    columns = graph.features.columns.intersection(first.columns)
+    return graph.features.assign(
+        **{name: graph.features[name].astype(first[name].dtype).fillna(first[name]) for name in columns}
+    )
+
+
 class _Blocks(nn.Module):
     """Blocks of time, space and time, and a straight path from a cell's own inputs."""
 
@@ -126,6 +139,8 @@ class FittedOverTime(FittedNetwork):
     bin_years: float
     """Zero for a panel, which has periods of its own."""
     past: Past
+    earliest: pd.DataFrame
+    """By site, the first value in training of each feature that a panel has gaps in."""
 
     def layout(self, graph: GeoGraph) -> Layout:
         time = _binned(graph.nodes["time"], self.bin_years)
@@ -134,7 +149,7 @@ class FittedOverTime(FittedNetwork):
         cells = np.arange(len(times) * len(sites)).reshape(len(times), len(sites))
         vertex = cells[period, graph.site_positions]
 
-        own, average = self.scaler(graph.features), self.scaler.average
+        own, average = self.scaler(_filled(graph, self.earliest)), self.scaler.average
         pooling = Topology(vertex, pd.RangeIndex(cells.size), sparse.csr_array((0, 0))).pooling()
         # A cell with no node shows the site as it last was or, before that, an average one.
         latest = np.maximum.accumulate(np.where(np.isin(cells, vertex), cells, -1), axis=0).ravel()
@@ -227,4 +242,10 @@ class STGCN(NetworkModel):
         # The lagged targets of a panel repeat `past`, with the trend left in.
         lags = [past_feature(lag) for lag in range(1, len(graph.features.columns) + 1)]
         plain = graph.with_features(graph.features.drop(columns=lags, errors="ignore"))
-        return super().untrained(plain, labels, bin_years=bin_years, past=past)
+        gappy = plain.features.loc[:, plain.features.isna().any() & (graph.kind == "panel")]
+        gappy = gappy.astype(dict.fromkeys(gappy.select_dtypes("category"), "str"))
+        earliest = (
+            gappy.iloc[graph.nodes["time"].argsort()].groupby(graph.nodes["site"].astype("str")).first()
+        )
+        plain = plain.with_features(_filled(plain, earliest))
+        return super().untrained(plain, labels, bin_years=bin_years, past=past, earliest=earliest)
