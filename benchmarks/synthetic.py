@@ -84,3 +84,29 @@ def write_sales(folder: Path, count: int = 217_598, sites: int = 4_000, seed: in
         sales.to_csv(file, index=False, quoting=1, lineterminator="\r\n")
     places.to_csv(paths[1], index=False)
     return paths
+
+
+def write_surroundings(folder: Path, cell_m: int = 100) -> tuple[Path, Path]:
+    """Write synthetic_grid.txt (SGIS, cells of 100 or 1,000 m) and synthetic_dem.tif around the sales.
+
+    Both are smooth waves. Neither has any effect on the price.
+    """
+    import rasterio
+
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = folder / "synthetic_grid.txt", folder / "synthetic_dem.tif"
+    # The block 마라 of the national grid starts at (1,100,000, 1,600,000), and 마마 lies north of it.
+    east, north = (a.ravel() for a in np.mgrid[26_000:58_000:cell_m, 73_000:102_000:cell_m])
+    people = (500 + 450 * np.sin(east / 900) * np.cos(north / 1300)).astype(int)
+    digits = len(str(100_000 // cell_m)) - 1
+    lines = (
+        f"2020^마{'라마'[y // 100_000]}{x // cell_m:0{digits}}{y % 100_000 // cell_m:0{digits}}^to_in_001^{n}\r\n"
+        for x, y, n in zip(east, north, people, strict=True)
+    )
+    paths[0].write_bytes("".join(lines).encode("cp949"))
+    down, across = np.mgrid[:1000, :1100] * 30
+    heights = 220 * (np.sin(across / 1700) * np.sin(down / 2100)) ** 2
+    place = {"crs": "EPSG:5179", "transform": rasterio.Affine(30, 0, 1_126_000, 0, -30, 1_702_000)}
+    with rasterio.open(paths[1], "w", "GTiff", 1100, 1000, 1, dtype="float32", **place) as file:
+        file.write(heights.astype("float32"), 1)
+    return paths

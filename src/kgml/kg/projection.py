@@ -21,6 +21,8 @@ class Selection(Settings):
     period: str | None = None
     where: Pairs = Field(default_factory=dict)
     per: str | None = None
+    transform: Literal["log", "logged"] | None = None
+    """A target that is "logged" is divided by `per` inside its logarithm."""
     features: Texts = ()
     keep: Texts = ()
     drop: Texts = ()

@@ -100,6 +100,11 @@ def _last_resort(path: Path) -> Claim:
     raise DataError(f"{path} is none of the kinds of file that kgml reads: {kinds}.")
 
 
+def is_output(folder: Path) -> bool:
+    """Whether a run or a study wrote this folder. Its predictions would give the target away."""
+    return (folder / "run.json").exists() or (folder / "study.json").exists()
+
+
 def visible_files(folder: Path, reading: Reading) -> Iterator[Path]:
     """The visible files at any depth, except those given by another flag and those of a run."""
     given = (*reading.boundaries, *reading.locations, *reading.near, reading.aliases)
@@ -109,7 +114,7 @@ def visible_files(folder: Path, reading: Reading) -> Iterator[Path]:
             continue
         if path.is_file():
             yield path
-        elif path.is_dir() and not path.is_symlink() and not (path / "run.json").exists():
+        elif path.is_dir() and not path.is_symlink() and not is_output(path):
             yield from visible_files(path, reading)
 
 

@@ -52,7 +52,7 @@ class Opened:
         )
 
 
-def _is_file(name: str) -> bool:
+def is_file(name: str) -> bool:
     """Whether --cube names a file, perhaps a mistyped one, and not a cube."""
     if is_iri(name):
         return False
@@ -68,10 +68,10 @@ def _local(item: Any) -> Any:
     return item
 
 
-def _is_remote(item: Any) -> bool:
+def is_remote(item: Any) -> bool:
     if not isinstance(item, str):
         return hasattr(item, "endpoint") and hasattr(item, "setQuery")
-    if _URL.match(item) or _is_file(item) or isdir(item):  # noqa: PTH112
+    if _URL.match(item) or is_file(item) or isdir(item):  # noqa: PTH112
         return bool(_URL.match(item))
     from kgml.loaders import portals
 
@@ -92,12 +92,12 @@ def open_sources(reading: Reading) -> Opened:
     """Open --source and --cube as one source, with --boundaries and --near applied."""
     wanted, items = _local(reading.cube), [_local(item) for item in reading.source]
     folder = isinstance(wanted, str) and not items and isdir(wanted)  # noqa: PTH112
-    itself = wanted is not None and (not isinstance(wanted, str) or _is_file(wanted) or folder)
+    itself = wanted is not None and (not isinstance(wanted, str) or is_file(wanted) or folder)
     items = [wanted, *(item for item in items if item is not wanted)] if itself else items
-    remote = [_open_remote(item, reading) for item in items if _is_remote(item)]
+    remote = [_open_remote(item, reading) for item in items if is_remote(item)]
     if not items:
         remote = [_find(wanted, reading)]
-    local = [item for item in items if not _is_remote(item)]
+    local = [item for item in items if not is_remote(item)]
     paths = [item for item in local if isinstance(item, str)]
     objects = [item for item in local if not isinstance(item, str)]
     parts = [load_object(item, reading, f"table-{n + 1}" if n else "table") for n, item in enumerate(objects)]
@@ -108,7 +108,7 @@ def open_sources(reading: Reading) -> Opened:
     if itself and len(items) > 1:
         own = (
             remote[0]
-            if _is_remote(wanted)
+            if is_remote(wanted)
             else load_files([wanted], reading)
             if isinstance(wanted, str)
             else parts[0]

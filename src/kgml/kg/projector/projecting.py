@@ -36,7 +36,7 @@ def project(source: Source, cube: str, selection: Selection, *, past_only: bool 
         targets = [target]
         if selection.per:
             target, indicator = screening.divide(
-                target, indicator, [*offered, *spare], selection.per, account
+                target, indicator, [*offered, *spare], selection.per, account, selection.transform == "logged"
             )
             targets.append(target)
         if not target.notna().any():

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from kgml.base.errors import UsageError, listed
@@ -20,7 +21,12 @@ MOST_CLASSES = 100
 
 
 def divide(
-    target: pd.Series, indicator: Indicator, features: Sequence[Feature], per: str, account: Account
+    target: pd.Series,
+    indicator: Indicator,
+    features: Sequence[Feature],
+    per: str,
+    account: Account,
+    logged: bool,
 ) -> tuple[pd.Series, Indicator]:
     """The target over the feature that --per names. The target's own cube, and its own slice, come first."""
     names = naming.pick([per], features, "measure or feature")
@@ -34,7 +40,8 @@ def divide(
     divisor = found[0]
     if target.dtype.kind != "f" or divisor.values.dtype.kind != "f":
         raise UsageError(f'--per divides numbers, and "{indicator.label}" or "{divisor.name}" holds classes.')
-    divided = target / divisor.values.where(divisor.values != 0)
+    by = divisor.values
+    divided = target - np.log(by.where(by > 0)) if logged else target / by.where(by != 0)
     lost = target.count() - divided.count()
     text = f"The target is divided by {divisor.name}" + (
         f", which {counted(lost, 'node')} lack." if lost else "."
