@@ -95,10 +95,10 @@ def check_seed_and_order_decide_nothing_else(subject: Subject) -> None:
         sites=graph.sites.sample(frac=1, random_state=2),
         edges=graph.edges.sample(frac=1, random_state=3),
     )
-    state = np.random.get_state()[1].copy()  # noqa: NPY002
+    state = str(np.random.get_state())  # noqa: NPY002
     view, _, again = subject.fit(replace(problem, graph=shuffled), subject.fold())
     _same(subject.first[2], again, "a second fit differs")
-    assert (state == np.random.get_state()[1]).all(), "the global seed was used"  # noqa: NPY002
+    assert state == str(np.random.get_state()), "the global seed was used"  # noqa: NPY002
     fresh = Subject(subject.model, subject.kind).problem.view(subject.fold())
     pd.testing.assert_frame_equal(view.graph.features, fresh.graph.features)
     pd.testing.assert_series_equal(view.labels.known, fresh.labels.known)
@@ -139,7 +139,7 @@ def check_awkward_data(subject: Subject) -> None:
     graph, fold = subject.problem.graph, subject.fold()
     features = graph.features.assign(constant=1.0, twice=2 * graph.features["strong"], empty=np.nan)
     features.iloc[::7, features.columns.get_loc("weak")] = np.nan
-    features["rare"] = pd.Categorical(np.where(graph.index.isin(fold.test[:2]), "new", None))
+    features["rare"] = pd.Series("new", fold.test[:2], dtype="category")
     islands = graph.nodes.loc[[fold.test[0], fold.train[0]], "site"]
     edges = graph.edges[~graph.edges["focal"].isin(islands) & ~graph.edges["neighbour"].isin(islands)]
     awkward = replace(graph, features=features, edges=edges)

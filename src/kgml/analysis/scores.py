@@ -30,7 +30,7 @@ def _errors(observed: pd.Series, predicted: pd.Series) -> dict[str, float]:
 
 def _regression(rows: pd.DataFrame, task: Task) -> dict[tuple[str, str], float]:
     observed, predicted = rows["observed"], rows["predicted"]
-    scores = {}
+    scores: dict[tuple[str, str], float] = {}
     if task.transform:
         on_log = _errors(task.modelled(observed), task.modelled(predicted))
         scores |= {(metric, "log"): value for metric, value in on_log.items()}

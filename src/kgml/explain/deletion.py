@@ -1,6 +1,7 @@
 """The deletion test: do the features that an explanation names move the prediction more than others do?"""
 
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -38,4 +39,4 @@ def deletion_test(case: Case, explanation: Explanation, seed: int) -> dict[str, 
 
     top = np.argsort(-ranked, axis=1, kind="stable")[:, : np.clip(round(features.shape[1] / 5), 1, 3)]
     drawn = np.random.default_rng(seed).integers(features.shape[1], size=(RANDOM_DRAWS, len(nodes)))
-    return {"deletion_top": np.mean([*map(change, top.T)]), "deletion_random": np.mean([*map(change, drawn)])}
+    return {"deletion_top": fmean(map(change, top.T)), "deletion_random": fmean(map(change, drawn))}

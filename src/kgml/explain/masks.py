@@ -183,7 +183,7 @@ def _own_and_others(crops: _Crops, masks: np.ndarray) -> np.ndarray:
 
 def _agreement(masks: np.ndarray, crop: np.ndarray, count: int) -> np.ndarray:
     """For each crop, the mean correlation between two seeds' masks, over the masks that are live in all."""
-    live = (masks > 0).all(0)
+    live = np.min(masks, axis=0) > 0
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(crop, (values * live).sum(1), count)

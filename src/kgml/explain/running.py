@@ -34,7 +34,8 @@ def explain_cases(
     explainer: Explainer, cases: Sequence[Case], context: Context, workers: Workers, title: str = "Explaining"
 ) -> Explanation:
     """Explain each case, put it to the deletion test, and join the answers."""
-    parts, weights = [], []
+    parts: list[Explanation] = []
+    weights = []
     with progress.step(title, sum(len(case.nodes) for case in cases)) as advance:
         for case, part in zip(cases, workers.map(_checked, (explainer, context), cases), strict=True):
             advance(len(case.nodes))

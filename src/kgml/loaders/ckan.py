@@ -167,7 +167,8 @@ class Catalogue:
         """The tables in which the DataStore finds one of a few of the places. Others are named in a note."""
         codes = sorted(map(local_name, places))
         codes = codes[:: len(codes) // _PROBES + 1]
-        found, unknown = list(self._held), []
+        found = list(self._held)
+        unknown: list[str] = []
         others = {cube: table for cube, table in self._all.items() if cube not in self._held}
         with step("Looking for tables of these areas", len(others)) as advance:
             for cube, table in others.items():

@@ -103,6 +103,7 @@ def from_tsv(body: bytes) -> pl.DataFrame:
 
 def _tsv_terms(cells: pl.Series) -> pl.Series:
     cell = pl.col(cells.name)
+    kinds: pl.Expr
     if cells.str.contains(_BRACKETED).all():
         values, kinds = cell.str.strip_chars("<>"), pl.when(cell.is_not_null()).then(pl.lit(IRI))
     else:

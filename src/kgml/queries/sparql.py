@@ -65,8 +65,8 @@ class Query:
                 f"{text[slice(*clause.span())]} {dataset}",
             )
         federated = re.search(r"(?i)\bSERVICE\b", masked) is not None
-        body = Pattern(body[start.start() :] + "\n")
-        return cls(start[0].upper(), text[: start.start()], Pattern(dataset), body, federated, text)
+        rest = Pattern(body[start.start() :] + "\n")
+        return cls(start[0].upper(), text[: start.start()], Pattern(dataset), rest, federated, text)
 
     def inside(self, name: str, **parameters: Any) -> str:
         return self.prologue + bind(name, query=self.body, dataset=self.dataset, **parameters).text
@@ -141,7 +141,8 @@ class Endpoint:
         expected = self.count(query)
         with suppress(CutShort):
             return self.counted(query, variables, expected)
-        names, pages, offset = [Variable(name) for name in variables], [], 0
+        names, offset = [Variable(name) for name in variables], 0
+        pages: list[pl.DataFrame] = []
         limit = min(expected // 2 + 1, _PAGE)
         while not pages or offset < expected:
             try:

@@ -45,7 +45,9 @@ def _place(run: Run, node: str) -> str:
     site = graph.sites.loc[graph.nodes.loc[node, "site"] if known else node]
     names = list(dict.fromkeys(site[["name", "code"]].dropna())) or [node]
     place = names[0] if len(names) == 1 else f"{names[0]} ({names[1]})"
-    period = graph.nodes.loc[node, "period"] if known and graph.kind != "areas" else None
+    if not known or graph.kind == "areas":
+        return place
+    period = graph.nodes.loc[node, "period"]
     return place if pd.isna(period) else f"{place}, {graph.labels.get(period, period)}"
 
 

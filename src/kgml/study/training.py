@@ -22,7 +22,7 @@ from kgml.base.errors import KgmlError, UsageError
 from kgml.base.progress import Note, tell
 from kgml.kg.projection import Projection
 from kgml.models.base import HasHistory, HasSummary, Model
-from kgml.run import FORMAT, Folds, Run, model_path, safe_name
+from kgml.run import FORMAT, Folds, Run, model_path, safe_name, write_manifest
 from kgml.study.settings import Study
 
 MOST_GROUPS = 100
@@ -50,7 +50,7 @@ def write_run(study: Study, projection: Projection, folder: Path, title: str | N
     notes = [_task_note(problem), *(Note("split", f"{s.describe()}.", "--split") for s in splits), *notes]
     tell(*notes)
 
-    folds = {splitter.split: splitter.folds() for splitter in splits}
+    folds: dict[str, list[Fold]] = {splitter.split: splitter.folds() for splitter in splits}
     trials = [t for name, model in models.items() for t in _trials(study, name, model, splits, folds, task)]
     rows: dict[int, list[pd.DataFrame]] = defaultdict(list)
     details: dict[str, list[pd.DataFrame]] = defaultdict(list)
@@ -100,10 +100,10 @@ def write_run(study: Study, projection: Projection, folder: Path, title: str | N
     storage.save(
         Folds((*(f for split in folds.values() for f in split), splits[0].final())), folder / "folds.zip"
     )
-    predictions.to_parquet(folder / "predictions.parquet", index=False)
+    storage.save_table(predictions, folder / "predictions.parquet")
     scores.to_csv(folder / "scores.csv", index=False)
     (folder / "study.toml").write_text(tomli_w.dumps({"format": FORMAT, **stored}), "utf-8")
-    (folder / "run.json").write_text(json.dumps(manifest, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    write_manifest(folder, manifest)
     run = Run(folder)
     run.add_tables(tables)
     return run

@@ -40,7 +40,7 @@ def restricted(members: Pattern, block: Block) -> Pattern:
     for number, (dimension, codes) in enumerate(sorted(block.items())):
         held = [bound(code) for code in codes]
         wanted: Bound = held
-        names = {"code": Variable(f"code{number}"), "dimension": Term(dimension)}
+        names: dict[str, Bound] = {"code": Variable(f"code{number}"), "dimension": Term(dimension)}
         if all(term.kind == IRI for term in held):
             template = "VALUES $code { $codes } GRAPH ?_ { ?observation $dimension $code }"
         else:

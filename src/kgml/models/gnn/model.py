@@ -168,8 +168,8 @@ class NetworkModel(Schedule):
         scaler = Scaler.fit(graph.features.loc[labels.train.index], self.scaling)
         centre, spread = float(labels.train.mean()), float(labels.train.std(ddof=0)) or 1.0
         finished = self.finish or (graph.kind == "records" and self.rounds > 0 and not graph.rule.among_nodes)
-        parts = (scaler, labels.outputs, centre, spread, finished, self.rounds, {}, pd.DataFrame())
-        return self.fitted(self, *parts, **more)
+        parts = (scaler, labels.outputs, centre, spread, finished, self.rounds)
+        return self.fitted(self, *parts, {}, pd.DataFrame(), **more)
 
     def batches(self, batch: Batch, random: np.random.Generator) -> Iterator[Batch]:
         """The training nodes' batch for each epoch."""

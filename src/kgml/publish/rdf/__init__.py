@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kgml.kg.export import as_geography
 from kgml.kg.writer import write_rdf
+from kgml.kg.writer.blocks import Block
 from kgml.publish.rdf.cubes import result_cubes
 from kgml.publish.rdf.identifiers import Identifiers
 from kgml.publish.rdf.provenance import provenance
@@ -12,7 +13,8 @@ from kgml.run import Run
 
 def write_results(run: Run, path: Path, base: str) -> dict[str, int]:
     """Write the run and its groups, and count the observations of each cube. The same run gives the same bytes."""
-    cubes, blocks = [], []
+    cubes = []
+    blocks: list[Block] = []
     for part in (run, *run.groups.values()):
         ids, explanations = Identifiers(part, base), part.explanations
         own = list(result_cubes(ids, explanations, main=part is run))

@@ -20,7 +20,7 @@ ONTOLOGY = Path(__file__).with_name("ontology.owl")
 @cache
 def _stated(predicate: str) -> dict[str, str]:
     triples = pyoxigraph.parse(path=ONTOLOGY, format=pyoxigraph.RdfFormat.RDF_XML)
-    return {t.subject.value: t.object.value for t in triples if t.predicate.value == predicate}  # type: ignore[union-attr]
+    return {t.subject.value: t.object.value for t in triples if t.predicate.value == predicate}
 
 
 def term_labels() -> dict[str, str]:
