@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import kgml
+from kgml.base.workers import Workers
 from tests.runs import planted_run
 from tests.servers import free_port
 
@@ -50,3 +51,22 @@ def test_a_cluster_gives_the_local_numbers_though_a_worker_dies(tmp_path):
     pd.testing.assert_frame_equal(spread.predictions, local.predictions)
     pd.testing.assert_frame_equal(spread.scores, local.scores)
     pd.testing.assert_frame_equal(explained, kgml.explain(local, jobs=1).values)
+
+
+@pytest.mark.parametrize(("cells", "abreast"), [(100, 4), (10**7, 2), (10**9, 1)])
+def test_small_tasks_run_abreast_and_share_the_threads(monkeypatch, cells, abreast):
+    monkeypatch.setattr(Workers, "threads", 4)
+    together = threading.Barrier(abreast, timeout=30)
+
+    def task(shared, number, threads):
+        together.wait()
+        return shared + number, threads
+
+    assert list(Workers().map(task, 10, range(8), cells)) == [(10 + n, 4 // abreast) for n in range(8)]
+
+
+def test_fits_abreast_give_the_numbers_of_fits_in_turn(tmp_path, monkeypatch):
+    models = "ols,xgboost,graphsage,gwr,ensemble"
+    in_turn = planted_run(tmp_path / "one", model=models, folds=3, jobs=1)
+    monkeypatch.setattr(Workers, "threads", 3)
+    assert planted_run(tmp_path / "three", model=models, folds=3).predictions.equals(in_turn.predictions)

@@ -101,8 +101,8 @@ def _tuned(problem: Problem, trial: Trial, context: Context) -> Model:
     return min(candidates, key=loss)
 
 
-def _carry_out(shared: tuple[Problem, Context], trial: Trial) -> Outcome:
-    problem, context = shared
+def _carry_out(shared: tuple[Problem, Context], trial: Trial, threads: int) -> Outcome:
+    problem, context = shared[0], replace(shared[1], threads=threads)
     start = time.perf_counter()
     trial = replace(trial, model=_tuned(problem, trial, context))
     fitted, rows = _fit(problem, problem.view(trial.fold), trial, context)
@@ -111,7 +111,9 @@ def _carry_out(shared: tuple[Problem, Context], trial: Trial) -> Outcome:
 
 def carry_out(problem: Problem, trials: Sequence[Trial], workers: Workers) -> Iterator[Outcome]:
     """Each trial's outcome, in order."""
-    outcomes = workers.map(_carry_out, (problem, context_for(workers, 0)), trials)
+    outcomes = workers.map(
+        _carry_out, (problem, context_for(workers, 0)), trials, problem.graph.features.size
+    )
     for name, same in itertools.groupby(trials, key=lambda trial: trial.name):
         count = len(list(same))
         with progress.step(f"Fitting {name}", count) as advance:

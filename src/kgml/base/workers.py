@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import Field
@@ -13,6 +15,9 @@ Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+# A small task cannot keep several cores busy, so tasks run abreast, as long as their tables are this small in all.
+_CELLS_AT_ONCE = 20_000_000
+
 
 class Workers(Settings):
     """Each field is the flag of the same name. None of them changes what is computed."""
@@ -23,9 +28,7 @@ class Workers(Settings):
 
     @property
     def threads(self) -> int:
-        """For one task. A cluster runs a task on each thread of its workers."""
-        if self.scheduler:
-            return 1
+        """On this machine, for all tasks together."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return min(self.jobs or int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or cores), cores)
 
@@ -46,16 +49,16 @@ class Workers(Settings):
         return "cpu"
 
     def map(
-        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task]
+        self,
+        function: Callable[[Shared, Task, int], Result],
+        shared: Shared,
+        tasks: Sequence[Task],
+        cells: int,
     ) -> Iterator[Result]:
-        """`function(shared, task)` for each task, in order."""
+        """`function(shared, task, threads)` for each task, in order. A task's table has `cells` values."""
         if self.scheduler is None:
-            from threadpoolctl import threadpool_limits
-
-            for task in tasks:
-                with threadpool_limits(self.threads):
-                    result = function(shared, task)
-                yield result
+            abreast = min(self.threads, len(tasks), _CELLS_AT_ONCE // max(cells, 1)) or 1
+            yield from _here(partial(function, shared), tasks, abreast, self.threads // abreast)
             return
         with self._client() as client:
             # Submitted and not scattered, so that the scheduler can make it again when a worker dies.
@@ -75,6 +78,23 @@ class Workers(Settings):
             raise DataError(f"No Dask scheduler answers at {self.scheduler}.") from error
 
 
+def _here(
+    function: Callable[[Task, int], Result], tasks: Sequence[Task], abreast: int, threads: int
+) -> Iterator[Result]:
+    from threadpoolctl import threadpool_limits
+
+    def limited(task: Task) -> Result:
+        # OpenMP's limit belongs to a thread.
+        with threadpool_limits(threads):
+            return function(task, threads)
+
+    if abreast == 1:
+        yield from map(limited, tasks)
+        return
+    with threadpool_limits(threads), ThreadPoolExecutor(abreast) as pool:
+        yield from pool.map(limited, tasks)
+
+
 class _Boxed:
     """Keeps Dask from looking inside dataclasses and tuples for tasks of its own."""
 
@@ -86,4 +106,4 @@ class _Boxed:
 
     def call(self, shared: Any) -> Any:
         function, task = self.value
-        return function(shared, task)
+        return function(shared, task, 1)

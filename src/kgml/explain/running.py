@@ -21,8 +21,8 @@ def by_predicted_class(case: Case) -> Iterator[Case]:
         yield replace(case, nodes=part.index, observed=observed, output=str(name))
 
 
-def _checked(shared: tuple[Explainer, Context], case: Case) -> Explanation:
-    explainer, context = shared
+def _checked(shared: tuple[Explainer, Context], case: Case, threads: int) -> Explanation:
+    explainer, context = shared[0], replace(shared[1], threads=threads)
     with progress.listening(None):
         explanation = explainer.explain(case, context)
     return replace(
@@ -37,7 +37,8 @@ def explain_cases(
     parts: list[Explanation] = []
     weights = []
     with progress.step(title, sum(len(case.nodes) for case in cases)) as advance:
-        for case, part in zip(cases, workers.map(_checked, (explainer, context), cases), strict=True):
+        answers = workers.map(_checked, (explainer, context), cases, cases[0].graph.features.size)
+        for case, part in zip(cases, answers, strict=True):
             advance(len(case.nodes))
             if len(part.values) or not parts:
                 parts.append(part)
