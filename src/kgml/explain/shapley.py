@@ -1,6 +1,8 @@
 """Shapley values: exact where a model gives its own, else sampled from its predictions alone."""
 
 from dataclasses import replace
+from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from pydantic import Field
 from kgml.explain.base import Case, Explainer, Explanation, long_form
 from kgml.kg.graph import GeoGraph
 from kgml.models.base import BASE, LOCATION, NEIGHBOURS, Context, HasContributions
+from kgml.models.shapley import along_orders
 
 _TWIN = "twin of "
 
@@ -49,23 +52,18 @@ def _sampled(case: Case, orders: int, seed: int) -> pd.DataFrame:
         for name in real
     }
 
-    def worth(present: set[str]) -> np.ndarray:
+    # Every order starts from nobody.
+    @lru_cache(len(players))
+    def worth(present: frozenset[str]) -> np.ndarray:
         chosen = {name: columns[name][name in present, NEIGHBOURS in present] for name in real}
         features = pd.DataFrame(chosen, graph.index)
         return case.fitted.predict(graph.with_features(features), twins)[case.output].to_numpy()
 
-    nobody, everybody = worth(set()), worth(set(players))
-    shares = {player: np.zeros(len(twins)) for player in players}
-    random = np.random.default_rng(seed)
-    for _ in range(orders):
-        drawn = [players[at] for at in random.permutation(len(players))]
-        for order in (drawn, drawn[::-1]):
-            before = nobody
-            for count, player in enumerate(order, 1):
-                after = everybody if count == len(order) else worth(set(order[:count]))
-                shares[player] += (after - before) / (2 * orders)
-                before = after
-    parts = pd.DataFrame(shares, case.nodes)
+    def worths(_: int, coalitions: np.ndarray) -> np.ndarray:
+        return np.column_stack([worth(frozenset(compress(players, flags))) for flags in coalitions])
+
+    shares = along_orders(worths, worth(frozenset(players)), len(players), orders, seed)
+    parts = pd.DataFrame(shares, case.nodes, players)
     base = case.predict(case.average, case.labels.known.index).mean()
     return parts.assign(**{LOCATION: case.predict() - base - parts.sum(axis=1), BASE: base})
 

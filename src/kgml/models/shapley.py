@@ -1,4 +1,4 @@
-"""Shapley values of any function of a matrix's rows, by sampling orders of the players."""
+"""Shapley values of any game, and of any function of a matrix's rows, by sampling orders of the players."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,6 +9,23 @@ from kgml.models.base import BASE
 
 # The most cells that the function is given at once.
 CELLS = 2**22
+
+
+def along_orders(
+    worth: Callable[[int, np.ndarray], np.ndarray], whole: np.ndarray, players: int, pairs: int, seed: int
+) -> np.ndarray:
+    """Games by players: the mean that each adds on joining, over `pairs` orders and the reverse of each.
+
+    `worth(pair, coalitions)` gives games by coalitions, for a row of flags per coalition. `whole` is each
+    game's worth with every player.
+    """
+    shares, random = np.zeros((len(whole), players)), np.random.default_rng(seed)
+    for pair in range(pairs if players else 0):
+        turn = random.permutation(players)
+        for place in (turn, players - 1 - turn):
+            before = worth(pair, place < np.arange(players)[:, None])
+            shares += np.diff(np.column_stack([before, whole]))[:, place] / (2 * pairs)
+    return shares
 
 
 def sampled(
@@ -30,20 +47,14 @@ def sampled(
     player = pd.Index(names, dtype="str").get_indexer(pd.Index(players, dtype="str"))
     both = np.vstack([background, rows])
     whole = function(both)
-    shares = np.zeros((len(both), len(names)))
-    random = np.random.default_rng(seed)
-    stand_ins = background[: pairs if names else 0]
-    for stand_in in stand_ins:
-        turn = random.permutation(len(names))
-        for place in (turn, len(names) - 1 - turn):
-            # Before each player's turn, which columns are the row's own.
-            present = np.append(place, -1)[player] < np.arange(len(names))[:, None]
-            for part in np.array_split(
-                np.arange(len(both)), min(len(both), 1 + len(both) * present.size // CELLS)
-            ):
-                mixed = np.where(present, both[part, None], stand_in).reshape(-1, len(player))
-                worth = np.column_stack([function(mixed).reshape(len(part), -1), whole[part]])
-                shares[part] += np.diff(worth)[:, place] / (2 * len(stand_ins))
+
+    def worth(pair: int, coalitions: np.ndarray) -> np.ndarray:
+        own = np.column_stack([coalitions, np.ones(len(coalitions), dtype=bool)])[:, player]
+        parts = np.array_split(both, min(len(both), 1 + len(both) * own.size // CELLS))
+        mixed = (np.where(own, part[:, None], background[pair]).reshape(-1, len(player)) for part in parts)
+        return np.concatenate([function(block) for block in mixed]).reshape(len(both), -1)
+
+    shares = along_orders(worth, whole, len(names), min(pairs, len(background)), seed)
     shares = shares[len(background) :] - shares[: len(background)].mean(axis=0)
     table = pd.DataFrame(shares, columns=names)
     table.insert(0, BASE, whole[len(background) :] - shares.sum(axis=1))

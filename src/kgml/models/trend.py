@@ -12,6 +12,12 @@ from kgml.models.base import BASE, Labels, past_feature
 LAGS = tuple(past_feature(lag) for lag in (1, 2, 3))
 
 
+def clock_feature(features: pd.DataFrame, time: pd.Series) -> str:
+    """The feature that holds these nodes' time; `BASE` if none does."""
+    numbers = features.select_dtypes("number")
+    return next((name for name in numbers if (numbers[name] == time).all()), BASE)
+
+
 @dataclass(frozen=True)
 class Trend:
     """Zero at `origin`. The default is no trend at all."""
@@ -27,8 +33,7 @@ class Trend:
         time = graph.nodes["time"].loc[labels.known.index]
         if labels.split != "temporal" or labels.classes or time.isna().any() or time.nunique() < 2:
             return cls()
-        numbers = graph.features.loc[time.index].select_dtypes("number")
-        feature = next((name for name in numbers if (numbers[name] == time).all()), BASE)
+        feature = clock_feature(graph.features.loc[time.index], time)
         return cls(float(labels.known.cov(time) / time.var()), float(time.mean()), feature)
 
     def at(self, graph: GeoGraph, nodes: pd.Index) -> np.ndarray:

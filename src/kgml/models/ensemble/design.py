@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from kgml.kg.graph import GeoGraph
 from kgml.models.base import BASE, LOCATION, NEIGHBOURS
 from kgml.models.encoding import Encoder
-from kgml.models.trend import LAGS
+from kgml.models.trend import LAGS, clock_feature
 
 # Neighbours' features are averaged over one step along the edges, and over three.
 HOPS = (1, 3)
@@ -72,8 +72,8 @@ class Own:
         features, time = graph.features.iloc[at], graph.nodes["time"].iloc[at]
         encoder = Encoder.fit(features)
         gaps = tuple(name for name in encoder.numeric if 0.01 < features[name].isna().mean() < 0.99)
-        clock = next((name for name in encoder.numeric if (features[name] == time).all()), BASE)
-        own = cls(encoder, gaps, clock if time.nunique() > 1 else None, logged, np.zeros(0))
+        clock = clock_feature(features, time) if time.nunique() > 1 else None
+        own = cls(encoder, gaps, clock, logged, np.zeros(0))
         raw = own._raw(graph)[at]
         numeric = np.arange(raw.shape[1]) < len(encoder.numeric)
         low, median, high = np.nanquantile(raw, [0.25, 0.5, 0.75], axis=0).reshape(3, -1)

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from kgml.models.ensemble.design import Layout
-from kgml.models.ensemble.target import X
 
 # Keeps the derivative of a square root finite where two rows are equal.
 SOFTENING = 1e-5
@@ -47,10 +46,10 @@ class Kernel:
         near, every = layout.own + layout.pooled, layout.smooth.stop
         extent = max(float(np.hypot(*rows[:, layout.xy].std(axis=0))), 1.0)
         # Each term with the weight of the features, the weight of the map, and its variance.
-        start = [(Term("smooth", every, layout.placed), X.get("w0", 0.6), 0.15 / extent, 2.0)]
+        start = [(Term("smooth", every, layout.placed), 0.6, 0.15 / extent, 2.0)]
         if layout.placed:
             start += [
-                (Term("smooth", near, True), X.get("w1", 1.2), 0.25, 0.1),
+                (Term("smooth", near, True), 1.2, 0.25, 0.1),
                 (Term("rough", 0, True), 1, 1 / extent, 0.1),
                 (Term("rough", 0, True), 1, 1, 0.02),
             ]
@@ -58,7 +57,7 @@ class Kernel:
             start.append((Term("rough", layout.own, within=layout.site), 0.7, 1, 0.04))
         start += [(Term("flat", within=layout.site + n), 1, 1, 0.02) for n in range(1, layout.codes)]
         logs = np.zeros((len(start) + 2, every + 2))
-        relative = np.where(np.arange(every) < near, 1, X.get("nb", 0.5)) / np.sqrt(max(layout.own, 4))
+        relative = np.where(np.arange(every) < near, 1, 0.5) / np.sqrt(max(layout.own, 4))
         for row, (_, weight, reach, variance) in zip(logs, start, strict=False):
             row[:] = np.log([*weight * relative, reach, variance])
         logs[-1, -1] = np.log(0.1)
@@ -130,6 +129,11 @@ class Against:
     factors: list[np.ndarray]
     """For each term, what turns weighted columns into squared distances by one product."""
     amplitude: np.ndarray
+
+    def onward(self, first: int) -> "Against":
+        """Without the rows before `first`."""
+        factors = [factor[:, first:] for factor in self.factors]
+        return Against(self.kernel, self.places[:, first:], factors, self.amplitude[first:])
 
     def chunks(self, positions: np.ndarray) -> list[np.ndarray]:
         height = max(32, CELLS // len(self.amplitude))

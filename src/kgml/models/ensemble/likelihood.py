@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
-from kgml.models.ensemble.kernel import Kernel, X
+from kgml.models.ensemble.kernel import Kernel
 from kgml.models.ensemble.tiling import pieces
 
 BATCH, CLUMP = 512, 32
@@ -24,11 +24,11 @@ def learn(kernel: Kernel, rows: np.ndarray, target: np.ndarray, steps: int, seed
     random = np.random.default_rng(seed)
     kept = _thinned(rows[:, kernel.layout.site].astype(int), random)
     clumps = [kept[part] for part in pieces(kernel.layout.anchors(rows[kept]), CLUMP)]
-    per_batch = int(np.ceil(X.get("batch", BATCH) * len(clumps) / len(kept)))
+    per_batch = int(np.ceil(BATCH * len(clumps) / len(kept)))
 
     # The settings are their start, plus a move in units of the prior, plus one move for all weights of a term.
     prior = np.full(kernel.logs.shape, WEIGHT_SD)
-    prior[-2], prior[-1], prior[:, -2:] = X.get("amp", AMPLITUDE_SD), X.get("het", NOISE_SD), SCALE_SD
+    prior[-2], prior[-1], prior[:, -2:] = AMPLITUDE_SD, NOISE_SD, SCALE_SD
     together = np.zeros_like(prior)
     together[:-2, :-2] = 1
     move, mean, square = np.zeros((3, len(prior), prior.shape[1] + 1))
@@ -46,7 +46,7 @@ def learn(kernel: Kernel, rows: np.ndarray, target: np.ndarray, steps: int, seed
         # Adam, with a rate that falls to zero over the second half.
         mean += (slope - mean) * max(0.2, 1 / (step + 1))
         square += (slope**2 - square) * max(0.05, 1 / (step + 1))
-        move -= X.get("rate", RATE) * min(1, 2 * (1 - step / steps)) * mean / (np.sqrt(square) + 1e-3)
+        move -= RATE * min(1, 2 * (1 - step / steps)) * mean / (np.sqrt(square) + 1e-3)
     return moved()
 
 
@@ -56,7 +56,7 @@ def _thinned(site: np.ndarray, random: np.random.Generator) -> np.ndarray:
     Otherwise the largest sites would fill every batch, and little be learned of how sites differ.
     """
     order = random.permutation(len(site))
-    share = np.where(random.random(site.max() + 1) < X.get("many", 0.15), 4, 1)
+    share = np.where(random.random(site.max() + 1) < 0.15, 4, 1)
     rank = pd.Series(order).groupby(site[order]).cumcount().to_numpy() / share[site[order]]
     return order[np.argsort(rank, kind="stable")[: max((rank < 1).sum(), 2 * BATCH)]]
 
@@ -71,7 +71,10 @@ def _by_covariance(target: np.ndarray, covariance: np.ndarray) -> np.ndarray:
 
 
 def cholesky(covariance: np.ndarray) -> np.ndarray:
-    """The lower factor. Where rounding has made the matrix indefinite, its diagonal is raised in place."""
+    """The lower factor, from the upper triangle.
+
+    Where rounding has made the matrix indefinite, its diagonal is raised in place.
+    """
     for power in range(-5, 1):
         factor, failed = lapack.spotrf(covariance.T, lower=True)
         if not failed:
@@ -85,3 +88,9 @@ def inverse(factor: np.ndarray) -> np.ndarray:
     half = lapack.spotri(factor, lower=True, overwrite_c=True)[0].T
     half += np.triu(half, 1).T
     return half
+
+
+def inverse_diagonal(factor: np.ndarray) -> np.ndarray:
+    """The diagonal of `inverse`, for half the work."""
+    half = lapack.strtri(factor, lower=True, overwrite_c=True)[0]
+    return np.einsum("ij,ij->j", half, half)

@@ -7,12 +7,13 @@ import numpy as np
 import xgboost as xgb
 from scipy.optimize import nnls
 
-from kgml.models.ensemble.target import X
 from kgml.models.trees import stored_booster
 
 # Trees are added in stages, until a stage gains less than this share of the out-of-fold error.
 STAGE, LEAST_GAIN = 20, 1e-3
 PENALTIES = (1e-6, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
+# The usual shares weigh as much as the square of this many rows.
+PULL = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +79,11 @@ class Boosted:
         rows, width = sample.x.shape
         parameters = {
             "learning_rate": rate,
-            "max_depth": int(np.clip(np.log2(rows) * X.get("depth", 0.65) - 3, 3, 8)),
+            "max_depth": int(np.clip(np.log2(rows) * 0.65 - 3, 3, 8)),
             "min_child_weight": np.clip(rows / 50, 2, 10),
-            "colsample_bynode": max(X.get("cols", 0.25), min(0.7, 6 / width)),
+            "colsample_bynode": max(0.25, min(0.7, 6 / width)),
             "subsample": 0.7,
-            "max_bin": X.get("bin", 64) if rows < 10_000 else 128,
+            "max_bin": 64 if rows < 10_000 else 128,
             "base_score": 0.0,
             "nthread": 1,
             "verbosity": 0,
@@ -119,7 +120,7 @@ def blend(held: list[np.ndarray], target: np.ndarray, weights: np.ndarray, usual
     """Non-negative shares that sum to one, by least squares. Few rows leave them near the `usual` ones."""
     errors = np.column_stack([((part - target) * np.sqrt(weights)[:, None]).ravel() for part in held])
     errors /= max(np.sqrt((errors**2).mean(axis=0).min()), 1e-9)
-    pull, total = X.get("pull", 2.0), 100 * np.sqrt(len(errors))
+    pull, total = PULL, 100 * np.sqrt(len(errors))
     system = np.vstack([errors, pull * np.eye(len(held)), np.full(len(held), total)])
     shares = nnls(system, np.concatenate([np.zeros(len(errors)), pull * usual, [total]]))[0]
     shares[shares < 0.02 * shares.sum()] = 0

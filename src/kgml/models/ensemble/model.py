@@ -16,7 +16,7 @@ from kgml.models.ensemble.kernel import Kernel
 from kgml.models.ensemble.likelihood import learn
 from kgml.models.ensemble.members import Boosted, Line, Sample, blend
 from kgml.models.ensemble.process import Evidence, Process
-from kgml.models.ensemble.target import Link, X, is_logged, regressands
+from kgml.models.ensemble.target import Link, is_logged, regressands
 from kgml.models.ensemble.threads import mapped, serial_algebra
 from kgml.models.trend import LAGS
 
@@ -24,6 +24,8 @@ from kgml.models.trend import LAGS
 USUAL_SHARES = {"process": 0.45, "corrected process": 0.3, "trees": 0.15, "line": 0.1}
 # The most rows that the trees and the line learn from.
 MOST_ROWS = 100_000
+# Learning rates of the trees, and of those that correct the process.
+RATE, CORRECTING_RATE = 0.1, 0.05
 # Shapley values are measured from this many training rows.
 BACKGROUND = 128
 # The kernel values that explaining every node of the graph may take, and the limits on pairs of orders.
@@ -171,7 +173,7 @@ class Ensemble(Model):
             return Sample(x, y, weights[at] / weights[at].mean(), folds[at])
 
         line, by_line = Line.chosen(sample(_straight(design, rows[used]), rest[used], used))
-        unexplained = (rest - X.get("unex", 1) * line(_straight(design, rows)))[:, -1]
+        unexplained = (rest - line(_straight(design, rows)))[:, -1]
         nearby, around = Nearby.fit(graph, nodes, unexplained, holding)
 
         kernel = learn(Kernel.initial(design.layout, rows), rows, rest, self.steps, context.seed)
@@ -180,11 +182,8 @@ class Ensemble(Model):
 
         rows = np.hstack([rows, around[:, None]], dtype=np.float32)
         jobs = [
-            (
-                sample(_splittable(design, rows[asked], kriged), rest[asked] - kriged, asked),
-                X.get("r1", 0.05),
-            ),
-            (sample(_splittable(design, rows[used]), rest[used], used), X.get("r2", 0.1)),
+            (sample(_splittable(design, rows[asked], kriged), rest[asked] - kriged, asked), CORRECTING_RATE),
+            (sample(_splittable(design, rows[used]), rest[used], used), RATE),
         ]
         (corrections, corrected), (trees, by_trees) = mapped(
             lambda job: Boosted.fit(job[0], self.rounds, job[1], context.seed), jobs, context.threads
@@ -213,5 +212,5 @@ def _with_a_past(graph: GeoGraph, labels: Labels) -> Labels:
 def _weights(design: Design, rows: np.ndarray, holding: Holding) -> np.ndarray:
     """Where whole sites are held out, the nodes of one share their error, and so count for less."""
     site = rows[:, design.layout.site].astype(int)
-    weights = np.bincount(site)[site] ** (-X.get("wp", 0.5) if holding.kind == "group" else 0.0)
+    weights = np.bincount(site)[site] ** (-0.5 if holding.kind == "group" else 0.0)
     return weights / weights.mean()

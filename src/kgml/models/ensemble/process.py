@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 
 from kgml.models.ensemble.holding import Holding
 from kgml.models.ensemble.kernel import Against, Kernel
-from kgml.models.ensemble.likelihood import cholesky, inverse
+from kgml.models.ensemble.likelihood import cholesky, inverse, inverse_diagonal
 from kgml.models.ensemble.threads import mapped
 from kgml.models.ensemble.tiling import merged, positions, tiles
 
@@ -94,7 +94,10 @@ class Evidence:
             against = self.kernel.against(units[inside])
             factor = self._factor(against, units[inside], self._variance[inside], inner)
             weights = cho_solve((factor, True), self._means[inside].astype(np.float32), check_finite=False)
-            if len(here):
+            if self.holding.kind == "row" and len(units) == len(self.rows):
+                left_out = self._means[inside] - weights / inverse_diagonal(factor)[:, None]
+                held[here] = left_out[np.searchsorted(inside, self.unit[asked[here]])]
+            elif len(here):
                 without = {
                     "row": self._without_row,
                     "group": self._without_group,
@@ -142,10 +145,10 @@ class Evidence:
 
     @staticmethod
     def _factor(against: Against, units: np.ndarray, variance: np.ndarray, threads: int) -> np.ndarray:
-        covariance = np.empty((len(units), len(units)), np.float32)
+        covariance = np.zeros((len(units), len(units)), np.float32)
 
         def fill(part: np.ndarray) -> None:
-            covariance[part] = against.covariance(units[part])
+            covariance[part, part[0] :] = against.onward(part[0]).covariance(units[part])
 
         mapped(fill, against.chunks(np.arange(len(units))), threads)
         covariance[np.diag_indices(len(units))] += variance

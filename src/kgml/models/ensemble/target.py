@@ -7,7 +7,6 @@ from scipy.special import softmax
 
 from kgml.models.base import Labels
 
-X: dict = {}
 # A positive target that is more skewed than this is learned as its logarithm.
 SKEWED = 1.0
 
@@ -44,16 +43,20 @@ class Link:
 
 def is_logged(labels: Labels) -> bool:
     known = labels.known
-    return not labels.classes and bool(known.min() > 0 and known.skew() > X.get("skewed", SKEWED))
+    return not labels.classes and bool(known.min() > 0 and known.skew() > SKEWED)
 
 
 def regressands(labels: Labels) -> np.ndarray:
-    """A row per known node: its amount where there is one, else an indicator of each class."""
+    """A row per known node: its amount where there is one, else an indicator of each class.
+
+    Amounts that only decide a class are flattened far from its threshold, where an error changes nothing.
+    """
     known = labels.known
     if not labels.classes:
         return (np.log(known) if is_logged(labels) else known).to_numpy(dtype=float)[:, None]
     if labels.amounts is not None:
-        return labels.amounts.loc[known.index].to_numpy(dtype=float)[:, None]
+        amounts = labels.amounts.loc[known.index].to_numpy(dtype=float)[:, None]
+        return np.tanh((amounts - labels.threshold) / (amounts.std() or 1.0))
     seen = np.unique(known)
     return (known.to_numpy()[:, None] == (seen[1:] if len(seen) == 2 else seen)).astype(float)
 
