@@ -11,6 +11,7 @@ from kgml.analysis.scores import held_out
 from kgml.base.errors import UsageError
 from kgml.base.settings import Texts
 from kgml.base.workers import Workers
+from kgml.publish.report import write_report
 from kgml.run import Run
 from kgml.study.settings import Names
 
@@ -42,4 +43,5 @@ def ablate(run: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
     table = ablation(problem, models, folds, groups, full, seed, asked)
     stored = pd.concat([opened.tables.get("ablation"), table], ignore_index=True)
     opened.add_tables({"ablation": stored.drop_duplicates(["model", "dropped"], keep="last")})
+    write_report(opened)
     return table

@@ -21,6 +21,7 @@ from kgml.base.spreadsheet import write_table
 from kgml.base.workers import Workers
 from kgml.kg.projection import Projection
 from kgml.models.registry import MODELS, configured
+from kgml.publish.report import write_report
 from kgml.run import Run
 from kgml.study.prepare import prepare
 from kgml.study.settings import Study, settings_by_owner
@@ -40,6 +41,7 @@ _BESIDE_A_RUN = {
     "test_share",
     *Workers.model_fields,
 }
+PERMUTATIONS = 999
 _FLEXIBLE, _LINEAR = ("random-forest", "xgboost"), ("ols", "slm")
 
 
@@ -58,7 +60,7 @@ class Findings:
 
 
 class Diagnosing(Settings):
-    permutations: int = Field(999, ge=0, le=99_999)
+    permutations: int = Field(PERMUTATIONS, ge=0, le=99_999)
 
 
 def _percents(value: object) -> list[str]:
@@ -90,7 +92,14 @@ def diagnose(
     """
     asked = Diagnosing.parse({"permutations": permutations})
     opened, study = _study(run, options, output)
-    projection = _projection(opened, study)
+    tables = diagnostics(study, _projection(opened, study), asked.permutations)
+    return _kept(tables, tables["diagnosis"], opened, output)
+
+
+def diagnostics(
+    study: Study, projection: Projection, permutations: int = PERMUTATIONS
+) -> dict[str, pd.DataFrame]:
+    """The tables of `diagnose`, for the whole and for each group."""
     target = projection.target
     if study.task != "classification" and pd.api.types.is_numeric_dtype(target):
         target = Task.of(target, "regression", study.transform).modelled(target)
@@ -98,8 +107,7 @@ def diagnose(
         target = target.astype("str")
     parts = {WHOLE: projection, **groups_of(study, projection)}
     graphs = {name: (part.graph, target.loc[part.graph.index]) for name, part in parts.items()}
-    tables = diagnosis_by_group(graphs, asked.permutations, study.seed)
-    return _kept(tables, tables["diagnosis"], opened, output)
+    return diagnosis_by_group(graphs, permutations, study.seed)
 
 
 def disparity(run: PathLike | None = None, *, output: PathLike | None = None, **options: Any) -> Findings:
@@ -213,6 +221,7 @@ def _kept(
 ) -> Findings:
     if run is not None:
         run.add_tables(tables)
+        write_report(run)
     if output is not None:
         for name, table in tables.items():
             write_table(table, Path(output) / f"{name}.csv")

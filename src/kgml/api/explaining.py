@@ -12,6 +12,7 @@ from kgml.base.settings import Assignments, Texts
 from kgml.base.workers import Workers
 from kgml.explain.base import Explanation
 from kgml.explain.ranking import ranking
+from kgml.publish.report import write_report
 from kgml.run import Run
 from kgml.study.accounts import account
 from kgml.study.explaining import answer, find_nodes, keep, questions
@@ -75,12 +76,13 @@ def explain(run: str | os.PathLike[str], **options: Any) -> Explained:
     nodes = find_nodes(opened.graph, asked.node) if asked.node else None
     answers = {(q.model, q.method): answer(opened, q, nodes, asked, asked.of_class) for q in plan}
     keep(opened, answers)
-    if nodes is not None:
-        local = {key: found for key, found in answers.items() if found.local}
-        return Explained(
-            answers, tuple(account(opened, *key, e, node) for node in nodes for key, e in local.items())
-        )
-    for group in opened.groups.values():
+    for group in opened.groups.values() if nodes is None else ():
         able = [q for q in plan if q.model in group.model_names]
         keep(group, {(q.model, q.method): answer(group, q, None, asked, asked.of_class) for q in able})
-    return Explained(answers)
+    write_report(opened)
+    if nodes is None:
+        return Explained(answers)
+    local = {key: found for key, found in answers.items() if found.local}
+    return Explained(
+        answers, tuple(account(opened, *key, e, node) for node in nodes for key, e in local.items())
+    )

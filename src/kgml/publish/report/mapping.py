@@ -1,0 +1,108 @@
+"""What the interactive map needs: shapes, names, layers and subgraphs, within a limit on their size."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kgml.publish.figures import places, style, words
+from kgml.publish.figures.layers import Layer, Layers
+from kgml.publish.figures.results import Explained, Results
+from kgml.publish.report import blobs
+from kgml.publish.report.blobs import Blobs
+
+# No layer is added once the page's data are this large. Scripts and text take one megabyte more.
+MOST_BYTES = 8_000_000
+# A panel keeps this many of its latest periods before any long list of features.
+_RECENT = 5
+_MANY = ("attribution", "coefficient", "feature")
+_ROUGH = ("attribution", "coefficient", "local-r2", "residual", "interval")
+
+
+def _sites(results: Results, store: Blobs) -> dict[str, Any]:
+    graph, atlas = results.graph, results.atlas
+    parent = graph.sites[graph.levels[-1]] if graph.levels else pd.Series("", graph.sites.index)
+    for level in graph.levels[::-1]:
+        # The widest level that tells places apart.
+        if (parent := graph.sites[level].astype("str")).nunique() > 20:
+            break
+    columns = (results.site_names, graph.sites["code"], parent.map(graph.labels))
+    names = [column.astype("str").fillna("").tolist() for column in columns]
+    arrays = {
+        "centres": atlas.centres,
+        "steps": np.diff(atlas.points, axis=0, prepend=0).T,
+        "ringSizes": atlas.ring_sizes,
+        "ringSites": atlas.ring_sites,
+    }
+    sheet = {"box": atlas.box, "top": atlas.top, "unit": atlas.unit, "radius": atlas.dot_radius}
+    pieces = {name: store.add(blobs.of_numbers(array)) for name, array in arrays.items()}
+    return {**sheet, **pieces, "placed": atlas.placed, "names": store.add(blobs.of_json(names))}
+
+
+def _explanation(layers: Layers, each: Explained, store: Blobs) -> dict[str, Any]:
+    results = layers.results
+    about = {"model": each.model, "method": each.method, "name": each.name, "signed": each.signed}
+    about["bars"] = places.effect_bars(results, each)
+    if each.explanation.edges is not None:
+        links = places.links(results, each)
+        # A site shows the subgraph of its latest sale.
+        nodes = each.covered[results.graph.nodes["time"].to_numpy()[each.covered].argsort(kind="stable")]
+        latest = pd.Series(nodes).groupby(layers.spots.of_node[nodes]).last()
+        links = links[links["node"].isin(latest)]
+        feature = links["feature"].cat
+        columns = [layers.spots.of_node[links["node"]], links["focal"], links["neighbour"], feature.codes]
+        about["links"] = [store.add(blobs.of_numbers(np.asarray(column))) for column in columns]
+        about["weights"] = store.add(blobs.of_numbers(links["value"].to_numpy(), rough=True))
+        about["features"] = [results.label(name) for name in feature.categories]
+    return about
+
+
+def _by_need(layers: Layers) -> list[tuple[int, int]]:
+    """Each layer and period that has values, the most needed first."""
+    best, ranks, needs = layers.results.models[0], Counter[tuple[str, ...]](), {}
+    for number, layer in enumerate(layers.all):
+        ranks[key := (layer.kind, layer.model, layer.method)] += 1
+        known = np.isfinite(layer.values).reshape(len(layers.spots.periods), -1).any(axis=1)
+        main = layer.kind not in _MANY and layer.model in ("", best)
+        for age, period in enumerate(np.flatnonzero(known)[::-1].tolist()):
+            early = age == 0 or (main and age < _RECENT)
+            needs[number, period] = (not early, not main, age * (not early), ranks[key])
+    return sorted(needs, key=needs.__getitem__)
+
+
+def _described(results: Results, layer: Layer) -> dict[str, Any]:
+    kept = ("kind", "title", "model", "method", "feature", "unit", "signed", "classes")
+    label = results.label(layer.feature)
+    about = {name: getattr(layer, name) for name in kept} | {"legend": asdict(layer.legend), "pieces": {}}
+    return about | {"label": label, "row": words.two_lines(label), "rough": layer.kind in _ROUGH}
+
+
+def map_data(results: Results, store: Blobs) -> dict[str, Any]:
+    """Call it last: the layers take what room is left."""
+    layers = Layers(results)
+    sites = _sites(results, store)
+    attributions = [each for fit in layers.fits for each in fit.explanations if each.kind == "attributions"]
+    explanations = [_explanation(layers, each, store) for each in attributions]
+    described, wanted = [_described(results, layer) for layer in layers.all], _by_need(layers)
+    for number, period in wanted:
+        if store.size > MOST_BYTES and described[0]["pieces"]:
+            break
+        values = layers.all[number].values.reshape(len(layers.spots.periods), -1)[period]
+        piece = blobs.of_numbers(values, rough=described[number]["rough"])
+        described[number]["pieces"][period] = store.add(piece)
+    drivers = results.tables.get("drivers")
+    return {
+        "sites": sites,
+        "periods": layers.spots.periods,
+        "models": [fit.name for fit in layers.fits],
+        "layers": [layer for layer in described if layer["pieces"]],
+        "omitted": len(wanted) - sum(len(layer["pieces"]) for layer in described),
+        "explanations": explanations,
+        "drivers": [] if drivers is None else drivers["feature"].tolist(),
+        "subgraph": places.subgraph_spec(),
+        "colours": {
+            name.lower(): getattr(style, name) for name in ("BLANK", "BLUE", "INK", "RAISES", "LOWERS")
+        },
+    }
