@@ -7,8 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from kgml.api.analysing import diagnostics
 from kgml.base.errors import UsageError
 from kgml.base.files import writing_folder
+from kgml.publish.report import write_report
 from kgml.run import Run, check_replaceable
 from kgml.study.explaining import drivers
 from kgml.study.prepare import prepare
@@ -39,6 +41,9 @@ def train(cube: Any = None, *, output: PathLike | None = None, **options: Any) -
         run = write_run(study, projection, fresh)
         if len(run.graph.features.columns):
             run.add_tables({"drivers": drivers(run, study)})
+        if study.grouping is not None:
+            run.add_tables(diagnostics(study, run.projection))
+        write_report(run)
         check_replaceable(folder)
     return Run(folder)
 
