@@ -1,13 +1,16 @@
 """What came out of a study, and its folder."""
 
+import hashlib
+import io
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 import geopandas as gpd
@@ -17,7 +20,8 @@ from kgml.analysis.problem import Problem, Task
 from kgml.analysis.splits import FINAL, Fold
 from kgml.base import storage
 from kgml.base.errors import DataError, UsageError, listed, unknown
-from kgml.base.files import writing_file, writing_folder
+from kgml.base.files import tidy, writing_folder
+from kgml.base.workers import Workers
 from kgml.explain.base import Case, Explanation
 from kgml.kg.graph import GeoGraph
 from kgml.kg.projection import Projection
@@ -26,11 +30,13 @@ from kgml.models.registry import MODELS, configured
 
 FORMAT = 1
 
+T = TypeVar("T")
+
 # Every file that kgml itself puts in a run.
 _OWN = re.compile(
     r"(groups/[^/]+/)?(run\.json|study\.toml|scores\.csv|predictions\.parquet|report\.html|graph\.zip|folds\.zip"
     r"|models/[^/]+\.zip|tables/[^/]+\.parquet|explanations/[^/]+/(values\.parquet|explanation\.zip))"
-    r"|(.*/)?(\.DS_Store|\.kgml-[^/]+\.partial/.*)"
+    r"|(.*/)?(\.DS_Store|\.kgml-[^/]+\.(lock|partial/.*))"
 )
 
 
@@ -61,15 +67,46 @@ def model_path(folder: Path, model: str, fold: Fold) -> Path:
     )
 
 
+def _checksum(content: bytes) -> str:
+    """Git may change the line ends of a run that it holds."""
+    return hashlib.sha256(content.replace(b"\r", b"")).hexdigest()
+
+
+def _manifest_checksum(manifest: Mapping[str, Any]) -> str:
+    return _checksum(json.dumps({**manifest, "checksum": None}, sort_keys=True).encode())
+
+
+def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
+    """Write run.json, with checksums of itself and of scores.csv. The other files hold their own."""
+    whole = {**manifest, "scores_checksum": _checksum((folder / "scores.csv").read_bytes())}
+    whole = json.loads(json.dumps(whole))
+    text = json.dumps(whole | {"checksum": _manifest_checksum(whole)}, indent=1, ensure_ascii=False)
+    (folder / "run.json").write_text(text + "\n", "utf-8")
+
+
+def _check_contained(folder: Path) -> None:
+    """A link, a pipe or a device among someone else's files would lead kgml out of their folder."""
+    inside = folder.resolve()
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder).as_posix()
+        if _OWN.fullmatch(name) or name.partition("/")[0] in ("groups", "models", "tables", "explanations"):
+            special = path.exists() and not (path.is_file() or path.is_dir())
+            if special or (path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(inside)):
+                raise DataError(
+                    f"{path} leads outside the run. Put a copy of the file or folder in its place."
+                )
+
+
 def check_replaceable(folder: Path) -> None:
     """A new run may take the place of nothing, an empty folder, or a run with no other files in it."""
+    tidy(folder.parent)
     if not folder.exists():
         return
     if not folder.is_dir():
         raise UsageError(f"{folder} is a file. Give -o a folder for the run.")
     if Path.cwd().is_relative_to(folder.resolve()):
         raise UsageError(f"{folder} is the folder that you are in. Give -o a new folder for the run.")
-    is_run = (folder / "run.json").is_file() and (folder / "graph.zip").is_file()
+    is_run = sum((folder / name).is_file() for name in ("run.json", "graph.zip", "folds.zip")) > 1
     for path in folder.rglob("*"):
         name = path.relative_to(folder).as_posix()
         if not path.is_dir() and not (is_run and _OWN.fullmatch(name)):
@@ -83,6 +120,10 @@ class Run:
 
     def __init__(self, folder: "str | os.PathLike[str] | Run") -> None:
         self.folder = Path(folder).absolute()
+        if not self.folder.exists():
+            tidy(self.folder.parent)
+        if (self.folder / "run.json").exists():
+            _check_contained(self.folder)
         self.manifest = self._read_manifest()
 
     def __fspath__(self) -> str:
@@ -98,22 +139,29 @@ class Run:
         path = self.folder / "run.json"
         if not path.is_file():
             raise UsageError(f"{self.folder} is no run: it has no run.json. `kgml train -o` makes one.")
-        try:
-            manifest = json.loads(path.read_text("utf-8"))
-            newer = manifest["format"] > FORMAT
-        except (ValueError, KeyError, TypeError) as error:
-            raise DataError(f"{path} is damaged: {error}") from error
-        if newer:
-            raise DataError(f"{self.folder} has format {manifest['format']}, which needs a newer kgml.")
+        with storage.reading(path):
+            manifest = json.loads(path.read_bytes())
+            if manifest["format"] > FORMAT:
+                raise DataError(f"{self.folder} has format {manifest['format']}, which needs a newer kgml.")
+            if "checksum" in manifest and manifest["checksum"] != _manifest_checksum(manifest):
+                raise ValueError("it does not match its checksum")
+            if lacking := {"id", "title", "study", "task", "splits", "models", "groups"} - manifest.keys():
+                raise ValueError(f"it lacks {listed(sorted(lacking))}")
         return manifest
 
-    def _read_table(self, path: Path) -> pd.DataFrame:
+    def _read(self, read: Callable[..., T], *arguments: Any) -> T:
+        """Files are read when first needed, and by then another command may have replaced the run."""
         try:
-            if path.suffix == ".csv":
-                return pd.read_csv(path)
-            return pd.read_parquet(path)
-        except (OSError, ValueError) as error:
-            raise DataError(f"{path} is missing or damaged: {error}") from error
+            return read(*arguments)
+        finally:
+            self._check_unchanged()
+
+    def _read_scores(self) -> pd.DataFrame:
+        with storage.reading(path := self.folder / "scores.csv"):
+            found = _checksum(content := path.read_bytes())
+            if self.manifest.get("scores_checksum", found) != found:
+                raise ValueError("it does not match its checksum")
+            return pd.read_csv(io.BytesIO(content))
 
     @property
     def id(self) -> str:
@@ -126,7 +174,10 @@ class Run:
 
     @property
     def study(self) -> Mapping[str, Any]:
-        return self.manifest["study"]
+        """Its settings. Where to compute is for the reader to say: a run never names a cluster."""
+        return {
+            key: value for key, value in self.manifest["study"].items() if key not in Workers.model_fields
+        }
 
     @property
     def splits(self) -> list[str]:
@@ -144,7 +195,7 @@ class Run:
 
     @cached_property
     def projection(self) -> Projection:
-        return storage.load(Projection, self.folder / "graph.zip")
+        return self._read(storage.load, Projection, self.folder / "graph.zip")
 
     @property
     def graph(self) -> GeoGraph:
@@ -156,12 +207,12 @@ class Run:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        return self._read_table(self.folder / "scores.csv")
+        return self._read(self._read_scores)
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """Held out where observed. Nodes with no target have no fold, and come from the fit on every label."""
-        return self._read_table(self.folder / "predictions.parquet")
+        return self._read(storage.load_table, self.folder / "predictions.parquet")
 
     def leaderboard(self) -> pd.DataFrame:
         """A row per split and model, best first, with the main scores on the modelling scale."""
@@ -197,7 +248,7 @@ class Run:
 
     @cached_property
     def _folds(self) -> tuple[Fold, ...]:
-        return storage.load(Folds, self.folder / "folds.zip").folds
+        return self._read(storage.load, Folds, self.folder / "folds.zip").folds
 
     def folds(self, split: str | None = None) -> list[Fold]:
         """The test folds of a split; by default, of the main one."""
@@ -215,9 +266,8 @@ class Run:
 
     def fitted(self, model: str, fold: Fold | None = None) -> Fitted:
         """The model as fitted on a fold of the main split; by default, on every label."""
-        return storage.load(
-            MODELS[model].load().fitted, model_path(self.folder, model, fold or self.final_fold)
-        )
+        path = model_path(self.folder, model, fold or self.final_fold)
+        return self._read(storage.load, MODELS[model].load().fitted, path)
 
     def cases(
         self, model: str, nodes: pd.Index | None = None, *, whole: bool = False, output: str | None = None
@@ -242,31 +292,38 @@ class Run:
     def tables(self) -> dict[str, pd.DataFrame]:
         """Comparisons, learning curves, and whatever later commands added, by name."""
         paths = sorted((self.folder / "tables").glob("*.parquet"))
-        return {unquote(path.stem): self._read_table(path) for path in paths}
+        return {unquote(path.stem): self._read(storage.load_table, path) for path in paths}
 
     def add_tables(self, tables: Mapping[str, pd.DataFrame]) -> None:
         """Store each table's columns, not its index, in place of any of the same name."""
         self._check_unchanged()
         for name, table in tables.items():
-            with writing_file(self.folder / "tables" / f"{safe_name(name)}.parquet") as path:
-                table.to_parquet(path, index=False)
+            storage.save_table(
+                table, self.folder / "tables" / f"{safe_name(name)}.parquet", self._check_unchanged
+            )
 
     @property
     def explanations(self) -> dict[tuple[str, str], Explanation]:
         """By model and method."""
+        return self.read_explanations()
+
+    def read_explanations(self, *, skip_damaged: bool = False) -> dict[tuple[str, str], Explanation]:
+        tidy(self.folder / "explanations")
         found = {}
-        for path in sorted((self.folder / "explanations").glob("[!.]*/explanation.zip")):
-            stored = storage.load(_Explained, path)
-            values = self._read_table(path.with_name("values.parquet"))
-            found[stored.model, stored.method] = replace(stored.explanation, values=values)
+        for folder in sorted((self.folder / "explanations").glob("[!.]*/")):
+            with suppress(*[DataError][:skip_damaged]):
+                stored = self._read(storage.load, _Explained, folder / "explanation.zip")
+                values = self._read(storage.load_table, folder / "values.parquet")
+                found[stored.model, stored.method] = replace(stored.explanation, values=values)
         return found
 
     def add_explanation(self, model: str, method: str, explanation: Explanation) -> None:
         self._check_unchanged()
         with writing_folder(self.folder / "explanations" / safe_name(f"{model}-{method}")) as folder:
-            explanation.values.to_parquet(folder / "values.parquet", index=False)
+            storage.save_table(explanation.values, folder / "values.parquet")
             rest = replace(explanation, values=pd.DataFrame())
             storage.save(_Explained(model, method, rest), folder / "explanation.zip")
+            self._check_unchanged()
 
     def _check_unchanged(self) -> None:
         if self._read_manifest()["id"] != self.id:

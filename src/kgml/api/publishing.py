@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from kgml.base.errors import UsageError
+from kgml.base.files import scratch_folder
 from kgml.kg.export import SHAPE_SUFFIXES, suffix_among
 from kgml.kg.vocabulary import DEFAULT_BASE
 from kgml.kg.writer import SUFFIXES
@@ -50,8 +50,8 @@ def publish(
     if to is not None:
         from kgml.publish.store import put_graph
 
-        with TemporaryDirectory(prefix="kgml-publish-") as folder:
-            contents = write_results(opened, turtle := Path(folder) / "results.ttl", base)
+        with scratch_folder() as folder:
+            contents = write_results(opened, turtle := folder / "results.ttl", base)
             return Published(iri, contents, put_graph(to, iri, turtle, update_url))
     path = Path(output or "").expanduser()
     if path.exists() and path.resolve().is_relative_to(opened.folder.resolve()) and path.suffix == ".parquet":
@@ -71,11 +71,11 @@ def serve(*sources: PathLike, host: str = "127.0.0.1", port: int = 7878, base: s
     """
     from kgml.publish.server import Server
 
-    with TemporaryDirectory(prefix="kgml-publish-") as folder:
+    with scratch_folder() as folder:
         files = [Path(source).expanduser() for source in sources]
         for number, path in enumerate(files):
             if path.is_dir():
-                files[number] = Path(folder) / f"{number}.ttl"
+                files[number] = folder / f"{number}.ttl"
                 write_results(Run(path), files[number], base or DEFAULT_BASE)
             elif not path.exists():
                 raise UsageError(f"There is no run or file {path}.")

@@ -6,12 +6,14 @@ A field that an older file lacks takes its default.
 """
 
 import dataclasses
+import hashlib
 import io
 import json
 import types
 import typing
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,10 +23,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from kgml.base.errors import DataError
+from kgml.base.errors import DataError, KgmlError
 from kgml.base.files import writing_file
+from kgml.base.memory import require_memory
 
 T = TypeVar("T")
+
+_SEAL, _BLANK = b"kgml-sha256:", b"0" * 64
 
 
 def save(value: object, path: Path) -> None:
@@ -35,11 +40,70 @@ def save(value: object, path: Path) -> None:
 
 def load(kind: type[T], path: Path) -> T:
     """Read what `save` wrote as a `kind`."""
+    with reading(path), zipfile.ZipFile(path) as archive:
+        _afford(sum(member.file_size for member in archive.filelist), archive.filename)
+        return _unpack(kind, json.loads(_member(archive, "value.json")), archive)
+
+
+def save_table(table: pd.DataFrame, path: Path, last_check: Callable[[], None] = lambda: None) -> None:
+    """Write the columns as plain Parquet, whose footer holds the SHA-256 of the rest of the file.
+
+    `last_check` can still stop the write, just before the file takes its place.
+    """
+    columns, buffer = pa.Table.from_pandas(table, preserve_index=False), io.BytesIO()
+    with pq.ParquetWriter(buffer, columns.schema) as writer:
+        writer.write_table(columns)
+        writer.add_key_value_metadata({b"checksum": _SEAL + _BLANK})
+    before, seal, after = buffer.getvalue().rpartition(_SEAL)
+    with writing_file(path) as partial, partial.open("wb") as file:
+        file.writelines([before, seal, _checksum(before, after), after[len(_BLANK) :]])
+        last_check()
+
+
+def load_table(path: Path) -> pd.DataFrame:
+    """Read Parquet, and hold it to its checksum if it has one."""
+    with reading(path):
+        before, seal, after = (content := path.read_bytes()).rpartition(_SEAL)
+        if seal and not after.startswith(_checksum(before, after)):
+            raise ValueError("it does not match its checksum")
+        return _parquet(content, path).read().to_pandas()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Damaged bytes can raise nearly any error in the libraries that read them."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            return _unpack(kind, json.loads(archive.read("value.json")), archive)
-    except (OSError, EOFError, zipfile.BadZipFile, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise DataError(f"{path} is missing or damaged: {error}") from error
+        yield
+    except KgmlError:
+        raise
+    except Exception as error:
+        raise DataError(f"{path} is missing or damaged: {str(error)[:200]}") from error
+
+
+def _checksum(before: bytes, after: bytes) -> bytes:
+    digest = hashlib.sha256(before)
+    digest.update(after[len(_BLANK) :])
+    return digest.hexdigest().encode()
+
+
+def _afford(size: float, path: object) -> None:
+    require_memory(f"Opening {path}", size, "its contents", "open it on a larger one")
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    """No more than the size that the archive states, which only these two methods are held to."""
+    member = archive.getinfo(name)
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is packed in a way that kgml never uses")
+    with archive.open(member) as file:
+        return file.read(member.file_size + 1)
+
+
+def _parquet(content: bytes, path: object) -> pq.ParquetFile:
+    file = pq.ParquetFile(pa.BufferReader(content))
+    unpacked = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
+    _afford(max(unpacked, 4 * file.metadata.num_rows * file.metadata.num_columns), path)
+    return file
 
 
 def _pack(value: Any, archive: zipfile.ZipFile) -> Any:
@@ -81,17 +145,18 @@ def _serialised(value: Any) -> tuple[str, bytes]:
     return suffix, buffer.getvalue()
 
 
-def _parsed(name: str, content: bytes) -> Any:
-    suffix = name.partition(".")[2]
+def _parsed(archive: zipfile.ZipFile, name: str) -> Any:
+    suffix, content = name.partition(".")[2], _member(archive, name)
     if suffix == "bin":
         return content
     if suffix == "npy":
         return np.load(io.BytesIO(content), allow_pickle=False)
+    file = _parquet(content, archive.filename)
     if suffix == "geo.parquet":
         import geopandas
 
         return geopandas.read_parquet(io.BytesIO(content))
-    frame = pq.ParquetFile(pa.BufferReader(content)).read().to_pandas()
+    frame = file.read().to_pandas()
     return frame.iloc[:, 0].rename(frame.columns[0] or None) if suffix == "series.parquet" else frame
 
 
@@ -99,7 +164,7 @@ def _unpack(kind: Any, packed: Any, archive: zipfile.ZipFile) -> Any:
     if not isinstance(packed, dict | list):
         return packed
     if isinstance(packed, dict) and "@file" in packed:
-        return _parsed(packed["@file"], archive.read(packed["@file"]))
+        return _parsed(archive, packed["@file"])
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         options = [option for option in arguments if option is not type(None)]

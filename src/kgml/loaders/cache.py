@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 import kgml
 from kgml.base import storage
-from kgml.base.errors import DataError
+from kgml.base.errors import KgmlError
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ def file_key(path: Path) -> list[object]:
 def code_key() -> object:
     """Changes whenever the code that reads files does, as between two commits of one version."""
     package = Path(kgml.__file__).parent
-    modules = [*package.glob("loaders/**/*.py"), *package.glob("kg/writer/*.py")]
+    modules = [*package.glob("loaders/**/*.py"), *package.glob("kg/*.py"), *package.glob("kg/writer/*.py")]
     return max(module.stat().st_mtime_ns for module in modules)
 
 
@@ -48,7 +48,7 @@ def cached(
     digest = hashlib.sha256(json.dumps([kgml.__version__, kind.__name__, key]).encode()).hexdigest()
     path = cache_folder() / f"{digest[:32]}.zip"
     if not refresh:
-        with suppress(DataError):
+        with suppress(KgmlError):
             return storage.load(kind, path)
     value = compute()
     # A full or read-only cache costs time on the next call, and nothing else.

@@ -1,7 +1,6 @@
 """Files from the web, whole or not at all, kept until their server has a newer one."""
 
 import hashlib
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import NoReturn, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from kgml.base.errors import DataError
+from kgml.base.files import scratch_folder
 from kgml.base.progress import step
 from kgml.kg.source import Origin
 from kgml.loaders.cache import cache_folder, cached
@@ -93,12 +93,8 @@ def download(
         held = None
     if reading.offline:
         return held or stored(Download, None, location)
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(".partial", dir=cache_folder()) as folder,
-        step(f"Downloading {location}"),
-    ):
-        partial = Path(folder, "download")
+    with scratch_folder(cache_folder()) as folder, step(f"Downloading {location}"):
+        partial = folder / "download"
         conditions = held.validators if held and not reading.refresh else {}
         answer = session.request("GET", url, headers={"Accept": _ACCEPT, **conditions}, into=partial)
         if held and answer.status == 304:

@@ -12,8 +12,10 @@ import pandas as pd
 from kgml.base.errors import DataError, unknown
 from kgml.kg.cube import Cube, Structure
 from kgml.kg.geography import Geography
+from kgml.kg.source import Origin
 from kgml.kg.vocabulary import DEFAULT_BASE, REF_AREA, REF_PERIOD
-from kgml.loaders.cache import cache_folder, code_key
+from kgml.loaders.cache import cache_folder, cached, code_key
+from kgml.loaders.files import origin
 
 _BASE = f"{DEFAULT_BASE}example/"
 _YEAR = "http://reference.data.gov.uk/id/year/"
@@ -113,7 +115,8 @@ def example_file(name: str) -> Path:
         raise unknown("example", f"example:{name}", (f"example:{known}" for known in EXAMPLES))
     version = hashlib.sha256(str(code_key()).encode()).hexdigest()[:8]
     path = cache_folder() / "examples" / version / f"{name}.nt"
-    if not path.exists():
+
+    def written() -> Origin:
         from kgml.kg.writer import write_rdf
 
         # Importing libpysal takes seconds, and its own loader may download.
@@ -127,4 +130,9 @@ def example_file(name: str) -> Path:
             raise DataError(
                 f"{path} cannot be written: {error}. Set KGML_CACHE to another folder."
             ) from error
+        return origin(path)
+
+    kept = cached(Origin, ["example", str(path)], written)
+    if not path.exists() or origin(path) != kept:
+        cached(Origin, ["example", str(path)], written, refresh=True)
     return path

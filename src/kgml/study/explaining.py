@@ -8,6 +8,7 @@ import pandas as pd
 
 from kgml.analysis.fitting import context_for
 from kgml.base.errors import UsageError, listed, unknown
+from kgml.base.files import locked
 from kgml.base.progress import Note, tell
 from kgml.base.workers import Workers
 from kgml.explain.base import Explainer, Explanation
@@ -109,7 +110,12 @@ def answer(
 
 def keep(run: Run, answers: Mapping[tuple[str, str], Explanation]) -> None:
     """Store explanations. One of a few nodes joins the stored one, and never displaces a fuller one."""
-    stored = run.explanations
+    with locked(run.folder / "explanations"):
+        _keep(run, answers)
+
+
+def _keep(run: Run, answers: Mapping[tuple[str, str], Explanation]) -> None:
+    stored = run.read_explanations(skip_damaged=True)
     for key, new in answers.items():
         old = stored.get(key)
         if old is not None and old.local and new.local:
