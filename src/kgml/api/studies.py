@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,19 +13,20 @@ from pydantic import BeforeValidator, Field
 from kgml.api.ingesting import ingest
 from kgml.api.learning import train
 from kgml.api.steps import check_steps, take_step
-from kgml.base.errors import DataError, UsageError, listed, unknown
+from kgml.base.errors import UsageError, listed, unknown
 from kgml.base.files import writing_file
-from kgml.base.progress import Note, listening, tell
+from kgml.base.progress import Note, tell
 from kgml.base.settings import Text, several
 from kgml.base.spreadsheet import write_table
 from kgml.base.workers import Workers
+from kgml.loaders.aliases import listing_in
 from kgml.run import Run
+from kgml.study.choosing import indicator_table, kept_features
 from kgml.study.file import STEPS, StudyFile, Table, at, read_study, study_path
 from kgml.study.finding import Files
 from kgml.study.ledger import Ledger, contents
 from kgml.study.plan import Plan, Planned, plan_for
-from kgml.study.prepare import prepare
-from kgml.study.results import comparison, indicator_table, result_table, summary, tests_between
+from kgml.study.results import comparison, result_table, summary, tests_between
 from kgml.study.settings import Names
 
 
@@ -47,6 +48,7 @@ class Running(Workers):
     data: Text | None = None
     file: Annotated[dict[str, Any], BeforeValidator(_by_name)] = Field(default_factory=dict)
     only: Names = ()
+    seeds: int | None = Field(default=None, ge=1, le=100)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,7 +74,9 @@ def run(
     """Carry out a study file. What an earlier call finished in the folder `output` is not done again.
 
     `data` is the folder of its files, by default the study's own; `file` maps a name in its [files] to a
-    path; `only` names some of its runs. A file that holds only the settings of `train`, as a run's own
+    path; `only` names some of its runs; `seeds` replaces theirs.
+
+    A file that holds only the settings of `train`, as a run's own
     study.toml does, gives one `Run`.
     """
     asked, path = Running.parse(options), study_path(study)
@@ -88,22 +92,25 @@ def run(
             with at(f"runs.{planned.declared}" if file.runs else ""):
                 check_steps(planned)
     chosen = _chosen(plan, asked.only)
+    if asked.seeds:
+        chosen = [replace(planned, options=planned.options | {"seeds": asked.seeds}) for planned in chosen]
     asked.chosen_device()
     workers = asked.model_dump(include=set(Workers.model_fields), exclude_none=True)
     if file.flat:
-        return train(output=output and folder, **chosen[0].options, **workers)
+        with listing_in(None):
+            return train(output=output and folder, **chosen[0].options, **workers)
 
     ledger = Ledger(folder)
     for name, paths in plan.files.items():
         found = listed(os.path.relpath(path, data) for path in paths)
         tell(Note("files", f"{name}: {found or 'none, which this study allows'}.", f"--file {name}=PATH"))
     if plan.ingest is not None:
-        with at("ingest"):
+        with at("ingest"), listing_in(folder):
             ledger.ensure("ingest", [plan.ingest, contents(plan.ingest)], partial(ingest, **plan.ingest))
     runs = {}
     for planned in chosen:
-        with at(f"runs.{planned.name}" if file.runs else ""):
-            runs[planned.name] = _carry_out(planned, file, ledger, workers)
+        with at(f"runs.{planned.name}" if file.runs else ""), listing_in(folder):
+            runs[planned.name] = _carry_out(planned, ledger, workers)
     results = Results(folder, file.title or path.stem, runs, _tables(file, chosen, runs), file.departures)
     ledger.ensure("tables", os.urandom(8), partial(_write, results, file, plan), clear=True)
     return results
@@ -117,16 +124,16 @@ def _chosen(plan: Plan, only: tuple[str, ...]) -> list[Planned]:
     return [planned for planned in plan.runs if not only or {planned.declared, planned.name} & set(only)]
 
 
-def _carry_out(planned: Planned, file: StudyFile, ledger: Ledger, workers: Table) -> Run:
+def _carry_out(planned: Planned, ledger: Ledger, workers: Table) -> Run:
     name, folder = planned.name, ledger.folder / "runs" / planned.name
-    indicators = {} if planned.all_features or "keep" in planned.options else file.indicators
+    choice = [planned.indicators, planned.max_vif, planned.max_vif and planned.steps["disparity"]]
 
     def fit() -> None:
         tell(Note("run", f"{name}."))
-        keep = {"keep": _indicated(planned, indicators)} if indicators else {}
-        train(output=folder, **planned.options, **keep, **workers)
+        keep = {"keep": kept_features(planned)} if planned.indicators or planned.max_vif else {}
+        train(output=folder, **planned.options | keep, **workers)
 
-    if not ledger.ensure(f"{name}/train", [planned.options, contents(planned.options), indicators], fit):
+    if not ledger.ensure(f"{name}/train", [planned.options, contents(planned.options), choice], fit):
         tell(Note("run", f"{name} was trained before, with the same settings and files."))
     stamps = [ledger.stamp(f"{name}/train")]
     for step in STEPS:
@@ -138,18 +145,6 @@ def _carry_out(planned: Planned, file: StudyFile, ledger: Ledger, workers: Table
         if step not in ("publish", "report"):
             stamps.append(ledger.stamp(f"{name}/{step}"))
     return Run(folder)
-
-
-def _indicated(planned: Planned, indicators: Mapping[str, tuple[str, ...]]) -> list[str]:
-    """The features that stand for the study's indicators."""
-    with listening(None):
-        table = indicator_table(indicators, prepare(planned.study).graph)
-    found = table.dropna()
-    if found.empty:
-        raise DataError("The sources have none of [indicators]. Add patterns there, or all_features = true.")
-    count = f"{found['indicator'].nunique()} of the study's {len(indicators)}"
-    tell(Note("indicators", f"The sources have {count}. indicators.csv lists the rest.", "all_features"))
-    return list(found["feature"].unique())
 
 
 def _tables(file: StudyFile, chosen: list[Planned], runs: Mapping[str, Run]) -> dict[str, pd.DataFrame]:

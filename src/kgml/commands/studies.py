@@ -14,6 +14,7 @@ def _study_flags(
     data: Annotated[One, flag("DIR", "The folder of the study's files. Default: the study's own.")] = None,
     file: Annotated[Many, flag("NAME=PATH", "The file for an entry of the study's [files]. Repeats.")] = None,
     only: Annotated[Many, flag("RUN", "Carry out only this run of the study. Repeats.")] = None,
+    seeds: Annotated[int | None, flag("N", "Repeat each fit with N seeds, whatever the study says.")] = None,
 ) -> None: ...
 
 

@@ -1,7 +1,10 @@
 """The file in which a user says which boundary an area is."""
 
 import difflib
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
 
@@ -15,6 +18,7 @@ from kgml.loaders.tables.read import Table, read_sheets
 
 AREA, BOUNDARY = "area", "boundary"
 _MOST_SUGGESTED = 250_000
+_folder: ContextVar[Path | None] = ContextVar("aliases", default=Path())
 
 
 def read_aliases(path: Path, encoding: str | None) -> Table:
@@ -43,11 +47,25 @@ def _suggestions(names: pd.Series, spare: Collection[str]) -> list[str]:
     return [nearest(name) for name in match_keys(names).reindex(names.index).fillna("")]
 
 
+@contextmanager
+def listing_in(folder: Path | None) -> Iterator[None]:
+    """Have the enclosed work list its unmatched areas in `folder`, or nowhere."""
+    token = _folder.set(folder)
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
 def write_aliases(stem: str, areas: pd.Series, spare: Collection[str]) -> Path | None:
     """List the unmatched areas' names, by term, in the working folder. No other file is ever replaced."""
+    if (folder := _folder.get()) is None:
+        return None
+    # The stem can be the name of a level, which comes from the data.
+    stem = re.sub(r"[/\\:]", "-", stem)
     rows = {AREA: areas.index, "name": areas.array, BOUNDARY: "", "suggestion": _suggestions(areas, spare)}
     content = spreadsheet_csv(pd.DataFrame(rows)).encode("utf-8-sig")
-    paths = (Path(f"{stem}-aliases{f'-{n}' if n > 1 else ''}.csv") for n in count(1))
+    paths = (folder / f"{stem}-aliases{f'-{n}' if n > 1 else ''}.csv" for n in count(1))
     try:
         path = next(p for p in paths if not p.exists() or (p.is_file() and p.read_bytes() == content))
         if not path.exists():

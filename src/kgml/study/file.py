@@ -19,7 +19,7 @@ from kgml.study.settings import Study
 
 # What can follow training, in the order in which it is done.
 STEPS = ("diagnose", "explain", "ablate", "disparity", "publish", "report")
-RUN_KEYS = (*Study.model_fields, *STEPS, "each", "all_features")
+RUN_KEYS = (*Study.model_fields, *STEPS, "each", "all_features", "max_vif")
 MOST_BYTES = 1_000_000
 
 _CURLY = "“”„‘’"

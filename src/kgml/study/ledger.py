@@ -37,7 +37,7 @@ def contents(options: Mapping[str, Any]) -> list[tuple[str, str]]:
     items = [item for key in PATH_KEYS for item in several(options.get(key) or [])]
     paths = [path for path in map(Path, map(str, items)) if path.is_absolute()]
     files = [file for path in paths for file in (visible_files(path, Reading()) if path.is_dir() else [path])]
-    return [(part.name, origin(part).sha256 or "") for file in files for part in (file, *companions(file))]
+    return [(part.name, origin(part).digest or "") for file in files for part in (file, *companions(file))]
 
 
 class Ledger:
@@ -46,6 +46,8 @@ class Ledger:
     def __init__(self, folder: Path) -> None:
         self.folder, self.path = folder, folder / LEDGER
         self.entries: dict[str, _Entry] = {}
+        for link in filter(Path.is_symlink, folder.rglob("*") if self.path.exists() else ()):
+            raise UsageError(f"{link} is a link, which could lead a study out of its folder. Remove it.")
         if self.path.is_file():
             try:
                 self.entries = _ENTRIES.validate_json(self.path.read_bytes())

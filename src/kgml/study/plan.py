@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from kgml.base.errors import UsageError, listed, unknown
 from kgml.base.settings import Assignments, Settings, several
 from kgml.kg.edges import EdgeRule
@@ -30,7 +32,9 @@ class Planned:
     """The keywords of `train`."""
     steps: Mapping[str, tuple[Table, ...]]
     """For each of `STEPS`, the keywords of each call."""
-    all_features: bool
+    indicators: Mapping[str, tuple[str, ...]]
+    """If there are any, the run keeps only their features."""
+    max_vif: float | None
 
     @property
     def study(self) -> Study:
@@ -49,6 +53,7 @@ class Plan:
 class _Own(Settings):
     each: str | None = None
     all_features: bool = False
+    max_vif: float | None = Field(default=None, gt=1)
     set: Assignments = {}  # noqa: RUF012
 
 
@@ -71,10 +76,14 @@ def plan_for(file: StudyFile, files: Files, folder: Path) -> Plan:
     runs = []
     for name, own in (file.runs or {MAIN: {}}).items():
         with at(f"runs.{name}" if file.runs else ""):
-            runs += _planned(name, shared, own, files)
+            runs += _planned(name, shared, own, files, file)
     names = [folded(run.name) for run in runs]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UsageError(f'runs: Two would be called "{twice[0]}". Rename a run or a file.')
+    for name in file.published:
+        if not set(name) & set("*?") and folded(name) not in names:
+            with at("published"):
+                raise unknown("run", name, (run.name for run in runs))
     used = {name for table in (shared, *tables.values()) for name in references(table)}
     return Plan(ingest, tuple(runs), {name: files.found[name] for name in file.files if name in used})
 
@@ -122,9 +131,11 @@ def _check(options: Table) -> Study:
     return study
 
 
-def _planned(name: str, shared: Table, own: Table, files: Files) -> Iterator[Planned]:
-    parts = [_Own.parse({key: table.get(key) for key in _Own.model_fields}) for table in (shared, own)]
+def _planned(name: str, shared: Table, own: Table, files: Files, file: StudyFile) -> Iterator[Planned]:
     merged = {key: value for key, value in _merged(shared, own).items() if value is not False}
+    asked = _Own.parse({key: merged.get(key) for key in _Own.model_fields.keys() - {"set"}})
+    tables = ({} if own.get("set") is False else shared, own)
+    sets = [_Own.parse({"set": table.get("set") or None}).set for table in tables]
     options = {key: value for key, value in merged.items() if key in Study.model_fields and key != "set"}
     study = _check(options)
     if study.cube is None and not study.source:
@@ -136,12 +147,12 @@ def _planned(name: str, shared: Table, own: Table, files: Files) -> Iterator[Pla
     with at("set"):
         # A shared setting may be for a model that only another run has.
         models = study.models()
-        given = _merged(settings_by_owner(parts[0].set, MODELS), settings_by_owner(parts[1].set, models))
+        given = _merged(settings_by_owner(sets[0], MODELS), settings_by_owner(sets[1], models))
         if settings := {model: given[model] for model in models if given[model]}:
             options["set"] = settings
         Study.parse(options).models()
     steps = {step: _calls(step, merged.get(step, [])) for step in STEPS}
-    each, variants = merged.get("each"), {name: files}
+    each, variants = asked.each, {name: files}
     if each is not None:
         if each not in references(options):
             raise unknown('each: "{NAME}" in this run called', each, references(options))
@@ -149,8 +160,9 @@ def _planned(name: str, shared: Table, own: Table, files: Files) -> Iterator[Pla
         if len(set(words.values())) < len(words):
             raise UsageError(f"each: These files need names of their own: {listed(words)}.")
         variants = {f"{name}-{w}": replace(files, found={**files.found, each: [p]}) for p, w in words.items()}
+    indicators = {} if asked.all_features or "keep" in options else file.indicators
     for label, found in variants.items():
-        yield Planned(label, name, found.resolved(options), steps, merged.get("all_features", False))
+        yield Planned(label, name, found.resolved(options), steps, indicators, asked.max_vif)
 
 
 def _calls(step: str, given: Any) -> tuple[Table, ...]:

@@ -8,28 +8,12 @@ import pandas as pd
 from kgml.analysis.diagnostics.describing import group_tests
 from kgml.analysis.diagnostics.diagnosis import WHOLE
 from kgml.base.errors import listed
-from kgml.kg.graph import GeoGraph
 from kgml.kg.projector.naming import matches
 from kgml.run import Run
 from kgml.study.file import StudyFile
 
 DATA = "data"
 _COLUMNS = ["subject", "figure", "value", "mean_seeds", "sd_seeds"]
-
-
-def indicator_table(indicators: Mapping[str, Sequence[str]], graph: GeoGraph) -> pd.DataFrame:
-    """Columns indicator and feature, which is missing where the graph has none.
-
-    An indicator takes the features whose name or label matches its own name, else its first pattern that fits.
-    """
-    labels = {name: indicator.label for name, indicator in graph.indicators.items()}
-    rows = []
-    for indicator, patterns in indicators.items():
-        tries = (
-            [f for f in graph.features if matches(p, [f, labels.get(f)])] for p in (indicator, *patterns)
-        )
-        rows += [(indicator, feature) for feature in next(filter(None, tries), [None])]
-    return pd.DataFrame(rows, columns=["indicator", "feature"], dtype="str")
 
 
 def _own_figures(run: Run) -> Iterator[tuple]:
@@ -85,7 +69,7 @@ def comparison(
     rows = [
         (run, subject, figure, value)
         for pattern, subjects in published.items()
-        for run in [name for name in results["run"].unique() if matches(pattern, [name])] or [pattern]
+        for run in [name for name in results["run"].unique() if matches(pattern, [name])]
         for subject, figures in subjects.items()
         for figure, value in figures.items()
     ]

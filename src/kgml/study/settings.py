@@ -1,6 +1,8 @@
 """A study: everything that decides a run's numbers, built alike from flags, Python or TOML."""
 
 from collections.abc import Mapping
+from functools import partial
+from os.path import exists
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -88,17 +90,21 @@ class Study(Workers, Training, Selection, Reading):
         for key in type(self).model_fields:
             if key in self.model_fields_set - passing and getattr(self, key) is not None:
                 value = getattr(self, key)
-                plain = _portable if key in PATH_KEYS else lambda item: item
+                # Beside a source, "sales" is a cube's name, even where a folder has that name too.
+                named = key == "features" or (key == "cube" and bool(self.source))
+                plain = partial(_portable, named=named) if key in PATH_KEYS else lambda item: item
                 stored[key] = [plain(item) for item in value] if isinstance(value, tuple) else plain(value)
         return stored
 
 
-def _portable(source: object) -> str:
+def _portable(source: object, *, named: bool) -> str:
     if not isinstance(source, str):
         return f"<{type(source).__name__} given in Python>"
     if "://" in source:
         from kgml.queries.credentials import public
 
         return public(source)
+    from kgml.loaders.sources import is_file
+
     path = Path(source).expanduser()
-    return str(path.resolve()) if len(source) < 4096 and path.exists() else source
+    return str(path.resolve()) if exists(path) and (is_file(source) or not named) else source  # noqa: PTH110
