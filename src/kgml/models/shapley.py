@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from kgml.models.base import BASE
+from kgml.models.base import BASE, LOCATION
 
 # The most cells that the function is given at once.
 CELLS = 2**22
@@ -38,23 +38,28 @@ def sampled(
 ) -> pd.DataFrame:
     """For each row, `BASE` and each player's share of `function(row)`. They add up exactly.
 
-    `players` names the player of each column; those of `BASE` are never changed. An absent player takes its
-    columns from one of the first `pairs` rows of `background`, each with an order of the players and its
-    reverse. So few stand-ins would shift all of a player's values alike. But true values average zero over
-    the background, so that shift is measured there and removed, which makes additive functions exact.
+    `players` names the player of each column; those of `BASE` are never changed. The `background` is dealt
+    into `pairs` parts, each with an order of the players and its reverse. An absent player takes the mean of
+    the part or, for `LOCATION` and columns with gaps, its first row. So few stand-ins would shift all of a
+    player's values alike. But true values average zero over the background, so that shift is measured there
+    and removed. Sums of curves and of products of two columns are then exact, even with one pair.
     """
     names = [name for name in dict.fromkeys(players) if name != BASE]
     player = pd.Index(names, dtype="str").get_indexer(pd.Index(players, dtype="str"))
     both = np.vstack([background, rows])
-    whole = function(both)
+    whole, placing = function(both), np.array(players) == LOCATION
+    stand_ins = [
+        np.where(placing | np.isnan(part).any(axis=0), part[0], part.mean(axis=0))
+        for part in np.array_split(background, min(pairs, len(background)))
+    ]
 
     def worth(pair: int, coalitions: np.ndarray) -> np.ndarray:
         own = np.column_stack([coalitions, np.ones(len(coalitions), dtype=bool)])[:, player]
         parts = np.array_split(both, min(len(both), 1 + len(both) * own.size // CELLS))
-        mixed = (np.where(own, part[:, None], background[pair]).reshape(-1, len(player)) for part in parts)
+        mixed = (np.where(own, part[:, None], stand_ins[pair]).reshape(-1, len(player)) for part in parts)
         return np.concatenate([function(block) for block in mixed]).reshape(len(both), -1)
 
-    shares = along_orders(worth, whole, len(names), min(pairs, len(background)), seed)
+    shares = along_orders(worth, whole, len(names), len(stand_ins), seed)
     shares = shares[len(background) :] - shares[: len(background)].mean(axis=0)
     table = pd.DataFrame(shares, columns=names)
     table.insert(0, BASE, whole[len(background) :] - shares.sum(axis=1))

@@ -11,10 +11,12 @@ from kgml.models.ensemble.design import Layout
 
 # Keeps the derivative of a square root finite where two rows are equal.
 SOFTENING = 1e-5
+# Beyond this distance covariances would lead to subnormal numbers, which are many times slower.
+FARTHEST = 30.0
 # The least noise, as a share of the target's variance. Single precision needs it.
 LEAST_NOISE = 1e-3
 # Covariances are made in pieces of about this many cells, which fit the processor's cache.
-CELLS = 2**17
+CELLS = 2**18
 
 
 @dataclass(frozen=True)
@@ -182,10 +184,9 @@ class Against:
         distance = apart * (term.placed * reach**2)
         if term.width:
             distance += np.hstack([-2 * x, squares, np.ones_like(squares)]) @ self.factors[number]
-        np.sqrt(np.maximum(distance, SOFTENING, out=distance), out=distance)
+        np.sqrt(distance.clip(SOFTENING, FARTHEST**2, out=distance), out=distance)
         value = np.negative(distance)
-        # Below this the exponential is subnormal, and many times slower to compute with.
-        np.exp(np.maximum(value, -30, out=value), out=value)
+        np.exp(value, out=value)
         value *= variance
         derivative = None
         if slope:

@@ -28,8 +28,8 @@ MOST_ROWS = 100_000
 RATE, CORRECTING_RATE = 0.1, 0.05
 # Shapley values are measured from this many training rows.
 BACKGROUND = 128
-# The kernel values that explaining every node of the graph may take, and the limits on pairs of orders.
-EXPLAINING, LEAST_PAIRS, MOST_PAIRS = 1.2e10, 1, 12
+# The kernel values that explaining every node of the graph may take, and the limit on pairs of orders.
+EXPLAINING, MOST_PAIRS = 4e9, 16
 BATCH = 4096
 
 
@@ -195,7 +195,7 @@ class Ensemble(Model):
         members = Blend(design, trend, scale, process, corrections, trees, line, shares)
         background = rows[random.permutation(asked)[:BACKGROUND]]
         each = 2 * len(set(design.players)) * max(process.tile_size, 1000) * len(graph)
-        pairs = self.orders or int(np.clip(EXPLAINING / each, LEAST_PAIRS, MOST_PAIRS))
+        pairs = self.orders or int(np.clip(EXPLAINING / each, 1, MOST_PAIRS))
         link = Link.fit(labels, scores, asked)
         return FittedEnsemble(members, nearby, link, labels.outputs, background, pairs, context)
 
