@@ -16,7 +16,7 @@ _PAIRED = "Whiskers are 95% intervals, paired on the same held-out places; grey 
 
 def _differences(rows: pd.DataFrame, labels: list[str], title: str) -> tuple[style.Spec, pd.DataFrame]:
     table = rows[["lower", "upper"]].assign(label=labels, value=rows["difference"])
-    table["text"] = rows["difference"].map("{:+.3f}".format)
+    table["text"] = rows["difference"].map("{:+z.3f}".format).str.replace("-", "−")
     table["colour"] = ((rows["lower"] > 0) | (rows["upper"] < 0)).map({True: style.SKY, False: style.BLANK})
     return style.bars(title, whiskers=True), table
 
@@ -49,7 +49,7 @@ def moran(results: Results) -> Figure:
     encoding = {
         "x": number("standardised", "target, standardised"),
         "y": number("lag", "mean of its neighbours"),
-        "color": coloured("cluster", colours | {"none": style.BLANK}, legend={"columns": 3}),
+        "color": coloured("cluster", colours | {"none": style.BLANK}, columns=3),
     }
     dots = mark("circle", encoding, size=12 if len(table) > 600 else 28, opacity=0.75)
     spec = {"width": 340, "height": 300, "layer": [style.zero_line(), style.zero_line("y"), dots]}

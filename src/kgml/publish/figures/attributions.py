@@ -88,7 +88,7 @@ def beeswarm(results: Results, each: Explained, top: int = TOP) -> Figure:
     encoding = {
         "y": style.named_rows(grid=True),
         "yOffset": number("offset", scale={"domain": [-0.6, 0.6]}),
-        "x": number("value", title, scale={"nice": False}),
+        "x": number("value", title, scale={"nice": False, "padding": 6}),
         "color": {"field": "rank", "type": "quantitative", "scale": scale, **colour},
     }
     dots = mark("circle", encoding, size=9 if len(nodes) > 200 else 16, opacity=0.85, invalid="show")
@@ -127,7 +127,7 @@ def effect_curves(results: Results, each: Explained, top: int = CURVES) -> Figur
     panel = rows.index.map(dict(zip(names, results.row_labels(names), strict=True)))
     table = pd.DataFrame({"panel": panel, "at": rows["at"].to_numpy(), "value": rows["value"].to_numpy()})
     change = words.Change.of(results.task, each.explanation.scale)
-    x = number("at", scale={"zero": False, "nice": False}, axis={"tickCount": 4, "format": "~g"})
+    x = number("at", scale={"zero": False, "nice": False}, axis=style.SHORT)
     line = mark(
         "line", {"x": x, "y": number("value", f"effect{change.note}")}, color=style.BLUE, point={"size": 12}
     )

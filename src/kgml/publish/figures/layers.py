@@ -45,6 +45,9 @@ class Legend:
         """Quantiles of the values or, if `signed`, bands about zero; with breaks as round as they can be."""
         known = values[:: 1 + len(values) // 20_000]
         known = known[np.isfinite(known)] if np.isfinite(known).any() else values[np.isfinite(values)]
+        # Values that differ by rounding alone are one value.
+        fraction, exponent = np.frexp(known)
+        known = np.ldexp(fraction.round(6), exponent)
         if signed:
             known = np.abs(known[known != 0])
         if not len(known):
@@ -55,7 +58,7 @@ class Legend:
             cuts = np.unique(np.maximum(cuts, above.min())) if len(above) else cuts[:0]
         if not len(cuts):
             return cls([], style.AMOUNTS[3:4], [words.amount(known[0]) + unit])
-        for digits in range(2, 9):
+        for digits in range(2, 7):
             breaks = sorted({float(f"{cut:.{digits}g}") for cut in cuts})
             if len(breaks) == len(cuts) and (signed or breaks[0] > known.min()):
                 break
@@ -161,7 +164,7 @@ class Layers:
                 layers += [replace(one, model=fit.name, method=each.method) for one in self._explained(each)]
         layers = [layer for layer in (*layers, *self._of_data()) if np.isfinite(layer.values).any()]
         # One legend for all models' errors, so that they can be compared.
-        shared = {one.kind: one.legend for one in layers[::-1] if one.kind in ("residual", "interval")}
+        shared = {one.kind: one.legend for one in layers[::-1] if one.kind == "residual"}
         return [replace(layer, legend=shared.get(layer.kind, layer.legend)) for layer in layers]
 
     def _numbers(

@@ -36,11 +36,11 @@ def at(x: str = "x", y: str = "y") -> Spec:
 def _sites(atlas: Atlas, encoding: Spec, transform: list[Spec], **looks: object) -> list[Spec]:
     if not atlas.placed:
         raise UsageError("These places have no geometry, so there is no map. Train with --boundaries.")
-    border = {"stroke": "#ffffff", "strokeWidth": 0.4 if len(atlas.centres) < 1500 else 0.05}
+    border = {"stroke": style.INK, "strokeOpacity": 0.35, "strokeWidth": 0.4 if len(atlas.centres) < 1500 else 0.1}
     size = round((2 * atlas.dot_radius) ** 2, 1)
     kinds = {
         "datum.geometry": mark("geoshape", encoding, clip=True, **border, **looks),
-        "!datum.geometry": mark("circle", encoding | at(), clip=True, size=size, opacity=1, **looks),
+        "!datum.geometry": mark("circle", encoding | at(), clip=True, size=size, opacity=1, **border, **looks),
     }
     return [
         {"data": {"name": "shapes"}, "transform": [{"filter": test}, *transform], **layer}
@@ -49,12 +49,13 @@ def _sites(atlas: Atlas, encoding: Spec, transform: list[Spec], **looks: object)
 
 
 def choropleth(atlas: Atlas, labels: list[str], colours: list[str]) -> Spec:
-    """Rows have a site and its band: a position among the parameters "labels" and "colours"."""
+    """Rows have a site and its band: a position among `labels` and `colours`."""
     lookup = {"lookup": "id", "from": {"data": {"name": "rows"}, "key": "site", "fields": ["band"]}}
-    named = [lookup, {"filter": "isValid(datum.band)"}, {"calculate": "labels[datum.band]", "as": "label"}]
-    scale = {"domain": {"expr": "labels"}, "range": {"expr": "colours"}}
-    colour = style.category("label", scale=scale, legend={"orient": "right", "symbolType": "square"})
-    return framed(atlas.box, _sites(atlas, {"color": colour}, named), labels=labels, colours=colours)
+    named = [lookup, {"filter": "isValid(datum.band)"}]
+    legend = {"orient": "right", "symbolType": "square", "symbolStrokeWidth": 0, "labelExpr": "labels[datum.value]"}
+    scale = {"domain": list(range(len(labels))), "range": colours}
+    colour = {"field": "band", "type": "nominal", "title": None, "scale": scale, "legend": legend}
+    return framed(atlas.box, _sites(atlas, {"color": colour}, named), labels=labels)
 
 
 def layer_map(results: Results, spots: Spots, layer: Layer, period: int | None = None) -> Figure:
@@ -91,7 +92,7 @@ def graph_map(results: Results) -> Figure:
     colours = dict(
         zip((link["kind"] for link in links), (style.BLUE, style.RED, *style.CLASSES[2:]), strict=False)
     )
-    stroke = {"stroke": style.coloured("kind", colours), "strokeWidth": number("width", scale=None)}
+    stroke = {"stroke": style.coloured("kind", colours, symbolType="stroke"), "strokeWidth": number("width", scale=None)}
     edges = {"data": {"name": "links"}, **mark("geoshape", stroke, filled=False, clip=True)}
     ground = _sites(atlas, {}, [], color=style.FAINT if len(atlas.points) else style.BLANK)
     part = f" A sample of {len(drawn):,} is drawn." if len(drawn) < len(first) else ""

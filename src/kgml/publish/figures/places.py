@@ -70,13 +70,10 @@ def _laid_out() -> list[Spec]:
             place = f"isValid(datum.dx{end}) ? datum.d{axis}{end} / {root} : {circle}"
             steps.append({"calculate": place, "as": axis + end})
     steps.append({"calculate": "max(abs(datum.x), abs(datum.y), abs(datum.x2), abs(datum.y2))", "as": "far"})
-    steps.append(
-        {"joinaggregate": [{"op": "max", "field": name, "as": f"top_{name}"} for name in ("far", "value")]}
-    )
+    steps.append({"joinaggregate": [{"op": "max", "field": "far", "as": "top_far"}]})
     steps += [{"calculate": f"datum.{n} / (datum.top_far || 1)", "as": n} for n in ("x", "y", "x2", "y2")]
     return [
         *steps,
-        {"calculate": "datum.value / datum.top_value", "as": "strength"},
         {"window": [{"op": "first_value", "field": "feature", "as": "top"}], "groupby": ["site"]},
         {"window": [{"op": "distinct", "field": "top", "as": "met"}]},
         {"joinaggregate": [{"op": "min", "field": "met", "as": "rank"}], "groupby": ["top"]},
@@ -88,16 +85,18 @@ def subgraph_spec() -> Spec:
     """Rows are the edges, strongest first: columns site, name, feature, dx and dy of the neighbour; site2, dx2
     and dy2 of the focal end; value; and own, the explained site, which the first row is and offsets are from."""
     x, y = (number(name, axis=None, scale={"domain": [-1.12, 1.12], "reverse": name == "y"}) for name in "xy")
+    scales = {"opacity": [0.12, 0.95], "strokeWidth": [0.8, 3]}
+    key = {"orient": "bottom", "symbolType": "stroke", "tickCount": 3, "direction": "vertical"}
     by_strength = {
-        "opacity": number("strength", scale={"domain": [0, 1], "range": [0.08, 1]}, legend=None),
-        "strokeWidth": number("strength", scale={"domain": [0, 1], "range": [0.6, 3]}, legend=None),
+        channel: number("value", "edge mask", scale={"zero": False, "range": ends}, legend=key)
+        for channel, ends in scales.items()
     }
     edges = mark("rule", {"x2": {"field": "x2"}, "y2": {"field": "y2"}, **by_strength}, color=style.INK)
     legend = {
         "orient": "bottom",
         "direction": "vertical",
         "title": "top feature of each place",
-        "labelLimit": 300,
+        "labelLimit": 230,
     }
     colour = {"field": "shown", "type": "nominal", "sort": None, "legend": legend}
     dots = mark(

@@ -101,7 +101,7 @@ def predicted_against_actual(results: Results, model: str | None = None) -> Figu
 
     count, board = len(held[models[0]]), results.leaderboard.drop_duplicates("model").set_index("model")
     named = {
-        f"{name}   R² {board.loc[name, 'r2']:z.3f}": rows[["observed", "predicted"]].iloc[
+        f"{name}: R² {board.loc[name, 'r2']:z.3f}": rows[["observed", "predicted"]].iloc[
             sample(len(rows), MOST_DOTS)
         ]
         for name, rows in held.items()
@@ -111,7 +111,7 @@ def predicted_against_actual(results: Results, model: str | None = None) -> Figu
     ends = [low / 1.1, high * 1.1] if task.transform else [low - (high - low) / 20, high + (high - low) / 20]
     table["predicted"] = table["predicted"].clip(*ends)
     scale = {"domain": ends, "type": "log" if task.transform else "linear", "nice": False}
-    axis: Spec = {"format": "~s" if high >= 10_000 else "~g", "tickCount": 4}
+    axis = dict(style.SHORT)
     if task.transform and high > 4 * low:
         steps = np.outer(10.0 ** np.arange(-12, 16), [1, 2, 5] if high < 300 * low else [1]).ravel()
         axis["values"] = steps[(steps >= ends[0]) & (steps <= ends[1])].tolist()
@@ -122,9 +122,10 @@ def predicted_against_actual(results: Results, model: str | None = None) -> Figu
     )
     diagonal = {"x": {"value": 0}, "y": {"value": "height"}, "x2": {"value": "width"}, "y2": {"value": 0}}
     line = {"transform": [{"sample": 1}], **mark("rule", diagonal, color=style.INK, strokeDash=[4, 3])}
+    spec = panels({"height": style.PANEL, "layer": [dots, line]}, columns=2 if len(models) == 4 else 3)
     part = f"A sample of {MOST_DOTS:,} of the {count:,}" if count > MOST_DOTS else f"All {count:,}"
     caption = f"{part} held-out predictions. Any beyond the observed range are drawn at the edge."
-    return Figure(title, caption, panels({"height": style.PANEL, "layer": [dots, line]}), table)
+    return Figure(title, caption, spec, table)
 
 
 def learning_curves(results: Results, model: str | None = None, measure: str = "loss") -> Figure:
@@ -141,7 +142,7 @@ def learning_curves(results: Results, model: str | None = None, measure: str = "
     table = rows.rename(columns={"model": "panel", **sides}).melt(["panel", "fold", "epoch"], var_name="side")
     encoding = {
         "x": number("epoch", "epoch or round", scale={"nice": False}),
-        "y": number("value", measure, scale={"zero": False}),
+        "y": number("value", measure, scale={"zero": False}, axis={"labelFlush": True}),
         "color": coloured("side", {"training": style.BLUE, "validation": style.ORANGE}),
         "detail": {"field": "fold"},
     }

@@ -19,6 +19,9 @@ LOWERS, RAISES, UNSIGNED, PALE = "#2f79b5", "#cf5246", "#7d8896", "#a9c4d9"
 WIDTH = 460
 PANEL = 200
 
+# For an axis whose numbers may be of any size.
+SHORT: Spec = {"labelExpr": "replace(format(datum.value, abs(datum.value) < 1e4 ? '~g' : '~s'), 'G', 'bn')", "tickCount": 4}
+
 _TEXT = {"labelColor": INK, "titleColor": MUTED, "labelFontSize": 11, "titleFontSize": 11}
 _GUIDE = {**_TEXT, "titleFontWeight": "normal"}
 CONFIG: Spec = {
@@ -31,7 +34,7 @@ CONFIG: Spec = {
     "title": {"anchor": "start", "color": INK, "fontSize": 13, "offset": 12},
     "axis": {**_GUIDE, "domain": False, "ticks": False, "labelPadding": 6, "gridColor": FAINT},
     "axisQuantitative": {"tickCount": 5, "labelColor": MUTED, "titlePadding": 8},
-    "legend": {**_GUIDE, "orient": "top", "title": None, "offset": 8, "symbolOpacity": 1, "labelLimit": 240},
+    "legend": {**_GUIDE, "orient": "top", "title": None, "offset": 8, "labelLimit": 240},
     "header": {**_GUIDE, "title": None, "labelFontWeight": "bold", "labelAnchor": "start", "labelPadding": 6},
     "facet": {"spacing": 22},
     "text": {"fontSize": 11, "color": INK},
@@ -53,8 +56,9 @@ def category(name: str, **more: Any) -> Spec:
     return {"field": name, "type": "nominal", "title": None, "sort": None, **more}
 
 
-def coloured(name: str, colours: dict[str, str], **more: Any) -> Spec:
-    return category(name, scale={"domain": list(colours), "range": list(colours.values())}, **more)
+def coloured(name: str, colours: dict[str, str], **legend: Any) -> Spec:
+    scale = {"domain": list(colours), "range": list(colours.values())}
+    return category(name, scale=scale, legend={"symbolOpacity": 1, **legend})
 
 
 def named_rows(name: str = "label", **axis: Any) -> Spec:
@@ -87,7 +91,7 @@ def panels(spec: Spec, *, free: str = "", columns: int = 3) -> Spec:
 def bars(title: str, *, whiskers: bool = False, step: int = 27) -> Spec:
     """Columns label, value, colour and text; with `whiskers`, lower and upper."""
     y, colour = named_rows(), {"field": "colour", "type": "nominal", "scale": None}
-    x = number("value", title, scale={"nice": False})
+    x = number("value", title, scale={"nice": False}, axis={"tickCount": 4, "labelSeparation": 8})
     layers = [mark("bar", {"y": y, "x": x, "color": colour}, height={"band": 0.66})]
     if whiskers:
         layers.append(

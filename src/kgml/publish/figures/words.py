@@ -62,7 +62,7 @@ def term_label(term: str, labels: Mapping[str, str]) -> str:
 def amount(value: float, *, signed: bool = False) -> str:
     """182,400 or 0.0312."""
     sign = "+" if signed and value else ""
-    return f"{value:{sign},.0f}" if abs(value) >= 100 else f"{value:{sign}.3g}"
+    return (f"{value:{sign},.0f}" if abs(value) >= 100 else f"{value:{sign}z.3g}").replace("-", "−")
 
 
 @dataclass(frozen=True)
