@@ -1,5 +1,7 @@
 """The command line: the list of commands, and how a fault ends one."""
 
+import atexit
+import gc
 import signal
 import sys
 from pkgutil import resolve_name
@@ -33,10 +35,7 @@ _COMMANDS = {
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _commands in _COMMANDS.values():
     for _name, _module in _commands.items():
-        try:
-            app.command(_name)(resolve_name(f"kgml.commands.{_module}:{_name}"))
-        except (ModuleNotFoundError, AttributeError):  # TODO remove once every command exists
-            continue
+        app.command(_name)(resolve_name(f"kgml.commands.{_module}:{_name}"))
 
 
 def _version(asked: bool) -> None:
@@ -56,6 +55,9 @@ def _kgml(
 
 
 def main() -> None:
+    # Importing torch and pandas makes a million lasting objects, which the collector would go over and over.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Unwind on SIGTERM as on Ctrl+C, so that partial files are removed and servers stop.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -24,6 +24,7 @@ from kgml.base.files import tidy, writing_folder
 from kgml.base.workers import Workers
 from kgml.explain.base import Case, Explanation
 from kgml.kg.graph import GeoGraph
+from kgml.kg.ids import among
 from kgml.kg.projection import Projection
 from kgml.models.base import Fitted, Model
 from kgml.models.registry import MODELS, configured
@@ -275,11 +276,11 @@ class Run:
         """Each node with the fit that predicted it; with `whole`, all with the fit on every label."""
         left = self.graph.index if nodes is None else nodes.sort_values()
         for fold in [*([] if whole else self.folds()), self.final_fold]:
-            own = left if fold.number == FINAL else left[left.isin(fold.test)]
-            left = left[~left.isin(own)]
+            own = left if fold.number == FINAL else left[among(left, fold.test)]
+            left = left[~among(left, own)]
             if len(own):
                 view = self.problem.view(fold)
-                observed = view.observed[view.observed.index.isin(own)]
+                observed = view.observed[among(view.observed.index, own)]
                 column = output or view.labels.outputs[-1]
                 yield Case(self.fitted(model, fold), view.graph, own, view.labels, observed, column)
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
-import pandas as pd
 
 from kgml.explain.base import Case, Explanation
 from kgml.explain.ranking import sizes
@@ -32,10 +31,10 @@ def deletion_test(case: Case, explanation: Explanation, seed: int) -> dict[str, 
     rows, intact = features.index.get_indexer(nodes), case.predict(nodes=nodes)
 
     def change(chosen: np.ndarray) -> float:
-        gone = np.full(len(features), -1)
-        gone[rows] = chosen
-        kept = {name: features[name].mask(gone == at, case.average[name]) for at, name in enumerate(features)}
-        return float((case.predict(pd.DataFrame(kept), nodes) - intact).abs().mean())
+        kept = features.copy()
+        for at in np.unique(chosen):
+            kept.iloc[rows[chosen == at], at] = case.average.iat[0, at]
+        return float((case.predict(kept, nodes) - intact).abs().mean())
 
     top = np.argsort(-ranked, axis=1, kind="stable")[:, : np.clip(round(features.shape[1] / 5), 1, 3)]
     drawn = np.random.default_rng(seed).integers(features.shape[1], size=(RANDOM_DRAWS, len(nodes)))

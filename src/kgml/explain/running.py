@@ -10,6 +10,7 @@ from kgml.base import progress
 from kgml.base.workers import Workers
 from kgml.explain.base import Case, Explainer, Explanation
 from kgml.explain.deletion import deletion_test
+from kgml.kg.ids import among
 from kgml.models.base import Context
 
 
@@ -17,7 +18,7 @@ def by_predicted_class(case: Case) -> Iterator[Case]:
     """The case in parts, each explaining the class that its nodes are given."""
     called = case.fitted.predict(case.graph, case.nodes).idxmax(axis=1)
     for name, part in called.groupby(called):
-        observed = case.observed[case.observed.index.isin(part.index)]
+        observed = case.observed[among(case.observed.index, part.index)]
         yield replace(case, nodes=part.index, observed=observed, output=str(name))
 
 
@@ -75,7 +76,7 @@ def restricted(explanation: Explanation, nodes: pd.Index) -> Explanation:
     values, base, edges = explanation.values, explanation.base, explanation.edges
     return replace(
         explanation,
-        values=values[values["node"].isin(nodes)],
-        base=None if base is None else base[base.index.isin(nodes)],
-        edges=None if edges is None else edges[edges["node"].isin(nodes)],
+        values=values[among(values["node"], nodes)],
+        base=None if base is None else base[among(base.index, nodes)],
+        edges=None if edges is None else edges[among(edges["node"], nodes)],
     )

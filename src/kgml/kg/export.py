@@ -17,6 +17,7 @@ from kgml.kg import convert
 from kgml.kg.cube import Cube, Structure
 from kgml.kg.geography import WGS84, Geography
 from kgml.kg.graph import GeoGraph
+from kgml.kg.ids import among
 from kgml.kg.projection import Projection
 from kgml.kg.terms import local_name
 from kgml.kg.vocabulary import (
@@ -91,7 +92,7 @@ def write_graph(projection: Projection, path: Path, base: str = DEFAULT_BASE) ->
     if suffix in SUFFIXES:
         names = Names(base)
         cube, extra = _as_cube(projection, names), [*_provenance(projection, names), *_links(graph, names)]
-        write_rdf(path, [cube], as_geography(graph), extra=extra, base=base)
+        write_rdf(path, [cube], as_geography(graph, _touching(graph)), extra=extra, base=base)
     elif suffix == ".graphml":
         with writing_file(path) as partial, partial.open("w", encoding="utf-8") as file:
             file.writelines(_graphml(*convert.flat_tables(graph, projection.target)))
@@ -201,23 +202,26 @@ def _provenance(projection: Projection, names: Names) -> Iterator[Block]:
             )
 
 
-def as_geography(graph: GeoGraph) -> Geography:
-    """The sites and their parents. Two sites touch if they share a border and do not overlap."""
+def _touching(graph: GeoGraph) -> pd.DataFrame:
+    """The sites that share a border and do not overlap."""
+    borders = graph.edges[graph.edges["kind"] == "border"].rename(columns={"focal": "place"})
+    shapes = (graph.sites.geometry.reindex(borders[end]).to_numpy() for end in ("place", "neighbour"))
+    return borders[shapely.touches(*shapes)]
+
+
+def as_geography(graph: GeoGraph, neighbours: pd.DataFrame | None = None) -> Geography:
+    """The sites and their parents."""
     sites = graph.sites
     pairs = pd.DataFrame(sites[list(graph.levels)]).melt(
         ignore_index=False, var_name="level", value_name="parent"
     )
     pairs = pairs.dropna().reset_index(names="place")
     above = pairs.drop_duplicates("parent").set_index("parent")[["level"]]
-    above = above[~above.index.isin(sites.index)].assign(
+    above = above[~among(above.index, sites.index)].assign(
         name=lambda table: table.index.map(dict(graph.labels))
     )
-    borders = graph.edges[graph.edges["kind"] == "border"].rename(columns={"focal": "place"})
-    touching = shapely.touches(
-        *(sites.geometry.reindex(borders[end]).to_numpy() for end in ("place", "neighbour"))
-    )
     places = pd.concat([pd.DataFrame(sites[["code", "name", "geometry"]]), above])
-    return Geography.of(places, pairs, borders[touching])
+    return Geography.of(places, pairs, neighbours)
 
 
 def _links(graph: GeoGraph, names: Names) -> Iterator[Block]:

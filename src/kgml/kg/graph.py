@@ -10,19 +10,12 @@ from typing import Any, Literal
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from kgml.kg.edges import EdgeRule, link_points
+from kgml.kg.ids import among, positions
 from kgml.kg.indicator import Indicator
 from kgml.kg.terms import resolve
-
-
-def _positions(ids: pd.Series, among: pd.Index) -> np.ndarray:
-    """As `among.get_indexer`, without a Python string for each id."""
-    found = pc.index_in(pa.array(ids.astype("str").array), pa.array(among.astype("str").array))
-    return found.fill_null(-1).to_numpy().astype(np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +102,7 @@ class GeoGraph:
     @cached_property
     def site_positions(self) -> np.ndarray:
         """For each node, the row of its site in `sites`."""
-        return _positions(self.nodes["site"], self.sites.index)
+        return positions(self.nodes["site"], self.sites.index)
 
     @cached_property
     def xy(self) -> np.ndarray:
@@ -120,7 +113,7 @@ class GeoGraph:
     def site_topology(self) -> Topology:
         """The edges as the rule made them: in a panel, an area's periods share a vertex."""
         ids = self.index if self.rule.among_nodes else self.sites.index
-        ends = (_positions(self.edges["focal"], ids), _positions(self.edges["neighbour"], ids))
+        ends = (positions(self.edges["focal"], ids), positions(self.edges["neighbour"], ids))
         weights = sparse.csr_array((self.edges["weight"].to_numpy(), ends), shape=(len(ids), len(ids)))
         return Topology(np.arange(len(self)) if self.rule.among_nodes else self.site_positions, ids, weights)
 
@@ -152,7 +145,7 @@ class GeoGraph:
 
     def subgraph(self, nodes: pd.Index) -> "GeoGraph":
         """The graph as if there were no other nodes: a rule by distance is applied again."""
-        keep = self.index.isin(nodes)
+        keep = among(self.index, nodes)
         if keep.all():
             return self
         kept = self.nodes[keep]
@@ -164,7 +157,7 @@ class GeoGraph:
         elif self.rule.by_distance:
             edges = link_points(sites, self.rule)
         else:
-            inside = self.edges["focal"].isin(sites.index) & self.edges["neighbour"].isin(sites.index)
+            inside = among(self.edges["focal"], sites.index) & among(self.edges["neighbour"], sites.index)
             edges = self.edges[inside].reset_index(drop=True)
         return replace(self, nodes=kept, features=self.features[keep], sites=sites, edges=edges)
 

@@ -2,13 +2,21 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from kgml.kg.terms import IRI_PATTERN, local_name
 
 
+def positions(values: pd.Index | pd.Series, ids: pd.Index | pd.Series) -> np.ndarray:
+    """Where each value first is among the ids, or -1."""
+    found = pc.index_in(pa.array(values.astype("str").array), pa.array(ids.astype("str").array))
+    return found.fill_null(-1).to_numpy().astype(np.intp)
+
+
 def among(values: pd.Index | pd.Series, ids: pd.Index | pd.Series) -> np.ndarray:
     """`values.isin(ids)`, which for text makes a Python object of each id, and is several times slower."""
-    return pd.Index(ids).unique().get_indexer(values) >= 0
+    return positions(values, ids) >= 0
 
 
 def local_names(ids: pd.Index) -> pd.Series:

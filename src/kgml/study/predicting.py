@@ -14,6 +14,7 @@ from kgml.analysis.splits import Fold
 from kgml.base.errors import listed
 from kgml.base.progress import Note, tell
 from kgml.kg.graph import GeoGraph
+from kgml.kg.ids import among
 from kgml.run import Run
 
 
@@ -31,7 +32,7 @@ def predict_nodes(run: Run, graph: GeoGraph, nodes: pd.Index, models: Sequence[s
         causes = unusual.str.split("; ").explode().value_counts().index
         text = f"{len(unusual):,} of {len(nodes):,} nodes lie outside what the run has seen, in {listed(causes, 5)}."
         tell(Note("outside", f"{text} Their intervals may be too narrow."))
-    if trained := nodes.isin(seen).sum():
+    if trained := among(nodes, seen).sum():
         tell(Note("seen", f"{trained:,} of these nodes were in training, so their errors flatter the model."))
 
     sites = graph.sites[["code", "name"]].iloc[graph.site_positions].set_axis(graph.index)
@@ -57,7 +58,7 @@ def outside_range(graph: GeoGraph, nodes: pd.Index, seen: pd.Index) -> pd.Series
         for name in old
     }
     if graph.placed:
-        known = np.unique(graph.xy[graph.index.isin(seen)], axis=0)
+        known = np.unique(graph.xy[among(graph.index, seen)], axis=0)
         tree = KDTree(known)
         loneliest = tree.query(known, [min(2, len(known))])[0].max()
         flags["location"] = tree.query(graph.xy[graph.index.get_indexer(nodes)])[0] > loneliest
