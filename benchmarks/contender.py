@@ -32,7 +32,7 @@ def main(name: str, contender: str, inputs: str, report: str = "") -> None:
         "seconds": round(clock.seconds, 4),
         "peak_mb": peak_kb // 1024,
         "extrapolated": clock.extrapolated,
-    }
+    } | ({"steps": clock.steps} if clock.steps else {})
     Path(report).write_text(json.dumps(measured | {"answer": answer}, default=lambda value: value.tolist()))
 
 

@@ -19,12 +19,15 @@ class Clock:
 
     seconds: float = 0.0
     extrapolated: bool = False
+    steps: dict[str, float] = field(default_factory=dict)
+    """The seconds of each named part."""
 
     @contextmanager
-    def __call__(self, times: float = 1.0) -> Iterator[None]:
+    def __call__(self, times: float = 1.0, step: str = "") -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self.seconds += (time.perf_counter() - start) * times
+        self.seconds += (taken := (time.perf_counter() - start) * times)
+        self.steps |= {step: round(taken, 3)} if step else {}
         self.extrapolated |= times != 1.0
 
 

@@ -15,10 +15,14 @@ def machine() -> str:
     return f"{os.cpu_count()} {platform.machine()} cores, {memory:.0f} GB, Python {platform.python_version()}"
 
 
+def _time(seconds: float) -> str:
+    return f"{seconds:,.0f}" if seconds >= 100 else f"{seconds:.3g}"
+
+
 def _cost(measured: dict) -> str:
-    seconds = measured["seconds"]
-    time = f"{seconds:,.0f}" if seconds >= 100 else f"{seconds:.3g}"
-    return f"{time} s{'*' if measured['extrapolated'] else ''}, {measured['peak_mb']:,} MB"
+    return (
+        f"{_time(measured['seconds'])} s{'*' if measured['extrapolated'] else ''}, {measured['peak_mb']:,} MB"
+    )
 
 
 def _rows(name: str, result: dict) -> list[str]:
@@ -36,6 +40,18 @@ def _rows(name: str, result: dict) -> list[str]:
     return [(first if number == 0 else "| | ") + line for number, line in enumerate(lines)]
 
 
+def _by_step(results: list[dict]) -> str:
+    """A row for each command, and a column for each job."""
+    measured = [result["kgml"] for result in results]
+    rows = [["Seconds", *(result["title"] for result in results)], ["---"] * (len(results) + 1)]
+    for step in dict.fromkeys(step for one in measured for step in one["steps"]):
+        rows.append(
+            [f"`{step}`", *(_time(one["steps"][step]) if step in one["steps"] else "" for one in measured)]
+        )
+    rows.append(["Peak MB", *(f"{one['peak_mb']:,}" for one in measured)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def replace_section(name: str, text: str) -> None:
     """Put `text` between the page's two comments of this name."""
     marked = re.compile(rf"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
@@ -48,5 +64,7 @@ def write_page() -> None:
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     machines = sorted({result["machine"] for result in results.values()})
     head = [f"Machine: {'; '.join(machines)}.", "", "| Job | kgml | Peer | Its cost | Ratio | Goal |"]
-    rows = [row for name, result in results.items() for row in _rows(name, result)]
+    stepped = {name: result for name, result in results.items() if "steps" in result["kgml"]}
+    rows = [row for name, result in results.items() if name not in stepped for row in _rows(name, result)]
+    replace_section("commands", _by_step(list(stepped.values())))
     replace_section("speed", "\n".join([*head, "|---|---|---|---|---|---|", *rows]))
