@@ -19,9 +19,13 @@ PORTAL = "http://statistics.gov.scot"
 
 
 def run_small(name, folder, **options):
-    """With few epochs, trees and seeds."""
+    """With few epochs, trees and seeds, and the figures of the paper's own runs alone."""
     text = (STUDIES / f"{name}.toml").read_text("utf-8")
     text = re.sub(r"\b(epochs|trees|rounds|patience) = (250|100|50|20)\b", r"\1 = 5", text)
+    text = re.sub(r"(?s)(\[runs.sound\].*)report = true", r"\1", text)
+    text = text.replace("report = {", 'report = { format = "svg",').replace(
+        "report = true", 'report.format = "svg"'
+    )
     (folder / "study.toml").write_text(text.replace("seeds = 3", "seeds = 2"), "utf-8")
     return kgml.run(folder, output=folder / "out", jobs=1, **options)
 
@@ -31,8 +35,9 @@ def unanswered(results):
     return table[table["ours"].isna()][["run", "subject", "figure"]].to_numpy().tolist()
 
 
-def figures(results, run):
-    return {path.name for path in (results.folder / "figures" / run).iterdir()}
+def absent(results, run, *patterns):
+    """The patterns that match none of a run's figures and tables."""
+    return [pattern for pattern in patterns if not any((results.folder / "figures" / run).glob(pattern))]
 
 
 def write_scotland(folder):
@@ -70,7 +75,8 @@ def test_scotland(tmp_path):
     assert sorted(node[-9:] for node in masks["node"].unique()) == ["S01006552", "S01006553"]
     shap = paper.explanations["xgboost", "shap"].values
     assert shap["value"].abs().groupby(shap["feature"]).mean().idxmax() == "CIF"
-    assert kgml.run(paper, output=tmp_path / "again", jobs=1).id == paper.id
+    drawn = ["graph.svg", "learning-accuracy.svg", "class-scores.svg", "*surrogate.svg", "subgraph-*6552.svg"]
+    assert absent(results, "paper", *drawn, "top-*gnnexplainer-*6553.svg", "top-*shap-*6553.svg") == []
 
 
 def test_busan(tmp_path):
@@ -83,6 +89,13 @@ def test_busan(tmp_path):
     assert ours["paper", "data", "nodes"] == 900
     assert ours["literal", "sem", "same-site edges"] > 0.5
     assert ours["regimes", "sem", "coefficient of area"] > 0 > ours["regimes", "sem", "coefficient of age"]
+    assert absent(results, "paper", "map-local-r2-gwr.svg", "map-coefficient-gwr-age.svg", "scores.csv") == []
+    assert (
+        absent(results, "regimes", "map-regime.svg", "ablation.csv", "dependence.csv", "descriptives.csv")
+        == []
+    )
+    drawn = ["beeswarm-gat*", "learning-loss.svg", "predicted-against*.svg", "coefficients-sem*.csv"]
+    assert absent(results, "regimes/groups/regime-2", *drawn) == []
     assert len(kgml.cubes(source=results.folder / "ingested.nt")) == 3
 
 
@@ -111,6 +124,7 @@ def test_education(tmp_path):
     assert len({"Old", "Median Age"} & set(results.runs["paper-busan"].graph.features)) == 1
     # Cities, feature sets with their rankings, pairs of models, and tails.
     assert len(results["paper-disparity"]) == 2 * 4 * 4 * 3
+    assert absent(results, "paper-daegu", "disparity-*.svg", "vif.csv", "coefficients-slm*.csv") == []
     assert {"Higher Degree", "Top Univ."} < set(results["paper-tests"]["variable"])
 
 

@@ -1,7 +1,9 @@
 """A file's bytes and text, gzipped or not, within a stated size."""
 
 import gzip
+import io
 import json
+import re
 import unicodedata
 import zipfile
 import zlib
@@ -11,11 +13,16 @@ from typing import Any
 from charset_normalizer import from_bytes
 
 from kgml.base.errors import DataError, UsageError
+from kgml.base.storage import reading
 
 # For formats that are read whole: tables, workbooks, JSON and layers.
 MAX_UNPACKED = 2**30
 HEAD = 2**16
+# Cubes pack about 50 to 1. Past the first `_ALWAYS` bytes, a file may unpack to this many times its size.
+MAX_RATIO = 300
+_ALWAYS = 2**27
 _ENCODINGS = ["utf_8", "utf_16", "cp949", "cp1252"]
+_KOREAN_WORD = re.compile(rb"([\xb0-\xc8][\xa1-\xfe]){2}")
 
 
 def suffix_of(path: Path) -> str:
@@ -35,11 +42,19 @@ def check_size(size: int, path: Path) -> None:
         )
 
 
+def check_ratio(unpacked: int, packed: int, path: Path) -> None:
+    if unpacked > max(_ALWAYS, MAX_RATIO * packed):
+        raise DataError(
+            f"{path} unpacks to more than {MAX_RATIO} times its size. If you trust it, unpack it first."
+        )
+
+
 def check_archive(archive: Any, path: Path) -> None:
     """Refuse a zip, such as a workbook, whose members are too large."""
     if zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as opened:
-            check_size(sum(member.file_size for member in opened.infolist()), path)
+        with reading(path), zipfile.ZipFile(archive) as opened:
+            check_size(size := sum(member.file_size for member in opened.infolist()), path)
+            check_ratio(size, sum(member.compress_size for member in opened.infolist()), path)
 
 
 def read_bytes(path: Path, most: int | None = None) -> bytes:
@@ -50,11 +65,15 @@ def read_bytes(path: Path, most: int | None = None) -> bytes:
             if most is None and not packed:
                 check_size(path.stat().st_size, path)
             stream = gzip.GzipFile(fileobj=file) if packed else file
-            data = stream.read(most or (MAX_UNPACKED + 1 if packed else -1))
+            if most or not packed:
+                return stream.read(most or -1)
+            data = io.BytesIO()
+            while data.write(stream.read(2**24)):
+                check_size(data.tell(), path)
+                check_ratio(data.tell(), file.tell(), path)
+            return data.getvalue()
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"{path} cannot be read: {error}. If it was downloaded, fetch it again.") from error
-    check_size(len(data), path)
-    return data
 
 
 def decoded(data: bytes, path: Path, encoding: str | None = None) -> str:
@@ -69,7 +88,9 @@ def decoded(data: bytes, path: Path, encoding: str | None = None) -> str:
     else:
         matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
         # They come best first, but what is valid as UTF-8 is UTF-8, however odd its text.
-        match = max(matches, key=lambda found: "utf_8" in found.could_be_from_charset, default=None)
+        # Grid codes look odd in any encoding, and no Western text has the bytes of a Korean word.
+        sure = ["utf_8", *(["cp949"] if _KOREAN_WORD.search(data, 0, HEAD) else [])]
+        match = max(matches, key=lambda m: [name in m.could_be_from_charset for name in sure], default=None)
         if match is None:
             raise DataError(f"The encoding of {path} is not known. Save it as UTF-8, or give --encoding.")
         text = str(match)

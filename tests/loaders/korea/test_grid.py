@@ -9,6 +9,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import kgml
 from kgml.base.errors import DataError
 from kgml.kg.terms import local_name
 from kgml.loaders.files import load_files
@@ -32,6 +33,13 @@ def read(*paths):
         for n, t in tables.items()
     }
     return {name: table.astype(object).fillna("-").to_numpy().tolist() for name, table in named.items()}
+
+
+def test_cp949_codes_that_look_odd_in_any_encoding(tmp_path):
+    from benchmarks.synthetic import write_surroundings
+
+    grid, _ = write_surroundings(tmp_path, 1000)
+    assert kgml.cubes(source=grid)["name"].tolist() == ["sgis-1km"]
 
 
 def test_codes_at_every_size():
