@@ -40,22 +40,20 @@ def write_sales(count: int, folder: Path) -> None:
     synthetic.write_sales(folder, count, count // 50)
 
 
-def _learning(target: dict[str, Any], run: Path, models: str | None) -> list[Step]:
+def _learning(target: dict[str, Any], folder: Path, light: bool) -> list[Step]:
+    run, few = folder / "run", {"model": "ols,xgboost", "split": "holdout"} if light else {}
     return [
-        ("project", None, target | {"output": run.with_name("graph.parquet")}),
-        ("train", None, target | {"transform": "log", "output": run} | ({"model": models} if models else {})),
-        ("predict", run, {"output": run.with_name("new.csv")}),
-        ("explain", run, {}),
+        ("project", None, target | {"output": folder / "graph.parquet"}),
+        ("train", None, target | few | {"transform": "log", "output": run}),
+        ("explain", run, {"model": "ols"} if light else {}),
         ("diagnose", run, {}),
+        ("report", run, {}),
+        ("publish", run, {"output": folder / "results.ttl"}),
     ]
 
 
-def on_areas(folder: Path, models: str | None = None, *, analyses: bool = True) -> list[Step]:
+def on_areas(folder: Path, light: bool) -> list[Step]:
     rdf, run = folder / "areas.nt", folder / "run"
-    experiments: list[Step] = [
-        ("ablate", run, {"model": "xgboost", "drop": "feature_a"}),
-        ("disparity", run, {"across": "feature_a", "pair": "xgboost,ols"}),
-    ]
     return [
         ("ingest", folder / "areas.parquet", {"output": rdf}),
         ("cubes", None, {"source": rdf}),
@@ -63,28 +61,21 @@ def on_areas(folder: Path, models: str | None = None, *, analyses: bool = True) 
         ("pull", rdf, {"output": folder / "pulled.csv"}),
         ("validate", rdf, {}),
         ("query", _COUNT, {"source": rdf}),
-        *_learning({"cube": rdf, "measure": "price"}, run, models),
-        *(experiments if analyses else ()),
-        ("report", run, {}),
-        ("publish", run, {"output": folder / "results.ttl"}),
+        *_learning({"cube": rdf, "measure": "price"}, folder, light),
+        ("predict", run, {"output": folder / "new.csv"}),
+        ("ablate", run, {"model": "xgboost", "drop": "feature_a"}),
+        ("disparity", run, {"across": "feature_a", "pair": "xgboost,ols"}),
     ]
 
 
-def on_sales(folder: Path, models: str | None = None) -> list[Step]:
-    rdf, run = folder / "sales.nt", folder / "run"
-    steps: list[Step] = [
-        (
-            "ingest",
-            folder / "synthetic_sales.csv",
-            {"locations": folder / "synthetic_locations.csv", "output": rdf},
-        ),
+def on_sales(folder: Path) -> list[Step]:
+    rdf, lots = folder / "sales.nt", folder / "synthetic_locations.csv"
+    return [
+        ("ingest", folder / "synthetic_sales.csv", {"locations": lots, "output": rdf}),
         ("cubes", None, {"source": rdf}),
         ("pull", rdf, {"output": folder / "pulled.parquet"}),
-        *_learning({"cube": rdf}, run, models),
-        ("report", run, {}),
-        ("publish", run, {"output": folder / "results.ttl"}),
+        *_learning({"cube": rdf}, folder, light=True),
     ]
-    return [step for step in steps if step[0] != "predict"]
 
 
 def _by_command(verb: str, argument: Any, keywords: dict[str, Any]) -> None:
@@ -108,30 +99,24 @@ def _in_turn(
         (folder / name).unlink(missing_ok=True)
 
 
-_DOORS = {"cli": _by_command, "api": _by_python}
-_FEW = "ols,xgboost"
+def _areas_job(count: int, door: str) -> Job:
+    light = count > 10_000
+    return Job(
+        f"{'long-' * light}areas-{count}-{door}",
+        f"{count:,} areas, {door.upper()}{'†' * light}",
+        partial(_in_turn, _by_command if door == "cli" else _by_python, partial(on_areas, light=light)),
+        prepare=partial(write_areas, count),
+    )
+
+
 JOBS = [
-    *(
-        Job(
-            f"{'long-' * (count > 10_000)}areas-{count}-{name}",
-            f"{count:,} areas, {name.upper()}",
-            partial(_in_turn, door, on_areas),
-            prepare=partial(write_areas, count),
-        )
-        for count in (700, 7_000, 70_000)
-        for name, door in _DOORS.items()
-    ),
-    Job(
-        "long-areas-200000",
-        "200,000 areas, CLI†",
-        partial(_in_turn, _by_command, partial(on_areas, models=_FEW, analyses=False)),
-        prepare=partial(write_areas, 200_000),
-    ),
+    *(_areas_job(count, door) for count in (700, 7_000, 70_000) for door in ("cli", "api")),
+    _areas_job(200_000, "cli"),
     *(
         Job(
             f"long-sales-{count}",
             f"{count:,} sales, CLI†",
-            partial(_in_turn, _by_command, partial(on_sales, models=_FEW)),
+            partial(_in_turn, _by_command, on_sales),
             prepare=partial(write_sales, count),
         )
         for count in (200_000, 2_000_000)
