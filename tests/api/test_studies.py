@@ -155,6 +155,7 @@ FAULTS = [
     ("r2 = 0.5", 'r2 = "high"', "published.first.ols.r2: "),
     ("[published.first]", "[published.frist]", 'published: There is no run "frist". Did you mean: first'),
     ('"Flats"', "“Flats”", "curly quotes"),
+    ("title", "```toml\ntitle", "Markdown fence"),
     ('"Flats"', "Flats", 'Text goes in "quotes"'),
     ("folds = 3", "folds\xa0= 3", "no-break space"),
     ('"{flats}"', r'"C:\Users\flats.csv"', "a backslash starts an escape"),

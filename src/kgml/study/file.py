@@ -132,6 +132,8 @@ def _diagnosis(text: str, error: str) -> str:
     line = (text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]).strip(" ")
     if set(line) & set(_CURLY):
         cause = 'It has curly quotes, as a word processor makes. Use straight ones: ".'
+    elif line.startswith("```"):
+        cause = "It is a Markdown fence. Remove it, and the one at the end."
     elif "\\" in line:
         cause = _ESCAPES
     elif "\xa0" in line:
