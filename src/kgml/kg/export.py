@@ -1,5 +1,6 @@
 """Graphs and tables of places as files, in the format of the suffix."""
 
+import io
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import add
@@ -10,9 +11,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from kgml.base.errors import UsageError, listed
+from kgml.base import spreadsheet
+from kgml.base.errors import DataError, UsageError, listed
 from kgml.base.files import writing_file
-from kgml.base.spreadsheet import spreadsheet_csv
 from kgml.kg import convert
 from kgml.kg.cube import Cube, Structure
 from kgml.kg.geography import WGS84, Geography
@@ -69,18 +70,33 @@ def write_frame(
             shapes, table = layer.geometry, pd.DataFrame(layer.drop(columns=layer.geometry.name))
             table = table.astype(dict.fromkeys(table.select_dtypes("category"), "str"))
             table.columns = convert.distinct(list(table), ["fid", "geom", "geometry"])
-            gpd.GeoDataFrame(table, geometry=shapes).to_file(partial, layer=name, index=False)
+            if fault := _write_layer(gpd.GeoDataFrame(table, geometry=shapes), partial, name):
+                raise DataError(f"{path} could not be written: {fault}. Is the disk full?")
+
+
+def _write_layer(layer: gpd.GeoDataFrame, path: Path, name: str) -> str | None:
+    """Say what went wrong, if anything did. GDAL writes the end of a file as it closes, and hides a fault there."""
+    import pyogrio
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    if path.suffix.lower() != ".gpkg":
+        layer.to_file(text := io.BytesIO(), driver="GeoJSON", layer=name, index=False)
+        path.write_bytes(text.getbuffer())
+        return None
+    try:
+        layer.to_file(path, layer=name, index=False)
+        found = pyogrio.read_info(path, layer=name)
+    except (DataLayerError, DataSourceError) as error:
+        return str(error)[-120:]
+    whole = found["features"] == len(layer) and found["capabilities"]["fast_spatial_filter"]
+    return None if whole else "its end is missing"
 
 
 def write_table(table: pd.DataFrame, graph: GeoGraph, path: Path) -> None:
     """Write a table with a "site" column. Formats for shapes get each site's; .parquet is plain."""
     suffix = suffix_among(path, TABLE_SUFFIXES)
     if suffix in (".csv", ".parquet"):
-        with writing_file(path) as partial:
-            if suffix == ".csv":
-                partial.write_text(spreadsheet_csv(table), encoding="utf-8")
-            else:
-                table.to_parquet(partial, index=False)
+        spreadsheet.write_table(table, path)
     else:
         shapes = graph.sites.geometry.reindex(table["site"]).to_numpy()
         write_frame(gpd.GeoDataFrame(table, geometry=shapes, crs=WGS84), path)
