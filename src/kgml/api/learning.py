@@ -7,9 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from kgml.api.analysing import diagnostics
 from kgml.base.errors import UsageError
-from kgml.base.files import writing_folder
+from kgml.base.files import is_being_written, writing_folder
 from kgml.publish.report import write_report
 from kgml.run import Run, check_replaceable
 from kgml.study.explaining import drivers
@@ -22,7 +21,7 @@ PathLike = str | os.PathLike[str]
 
 def free_folder() -> Path:
     names = itertools.chain(["run"], (f"run-{number}" for number in itertools.count(2)))
-    return next(Path(name) for name in names if not Path(name).exists())
+    return next(path for path in map(Path, names) if not (is_being_written(path) or path.exists()))
 
 
 def train(cube: Any = None, *, output: PathLike | None = None, **options: Any) -> Run:
@@ -36,13 +35,15 @@ def train(cube: Any = None, *, output: PathLike | None = None, **options: Any) -
     check_replaceable(folder)
     study.models()
     study.chosen_device()
-    projection = prepare(study)
     with writing_folder(folder.resolve()) as fresh:
+        projection = prepare(study)
         run = write_run(study, projection, fresh)
         if len(run.graph.features.columns):
             run.add_tables({"drivers": drivers(run, study)})
         if study.grouping is not None:
-            run.add_tables(diagnostics(study, run.projection))
+            from kgml.api.analysing import diagnostics
+
+            run.add_tables(diagnostics(study, projection))
         write_report(run)
         check_replaceable(folder)
     return Run(folder)

@@ -2,4 +2,7 @@
 
 from kgml.analysis.diagnostics.moran import moran_i
 
-__all__ = ["moran_i"]
+# The group that stands for all nodes.
+WHOLE = "(all)"
+
+__all__ = ["WHOLE", "moran_i"]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from kgml.analysis.diagnostics import WHOLE
 from kgml.analysis.diagnostics.dependence import dependence_tests, pointed_to
 from kgml.analysis.diagnostics.describing import descriptives, group_tests, inflation
 from kgml.analysis.diagnostics.moran import local_moran
@@ -16,7 +17,6 @@ from kgml.models.spatial.autoregression import same_site_share
 from kgml.models.spatial.weights import weights_among
 
 TARGET = "(target)"
-WHOLE = "(all)"
 INFLATED = 10
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from kgml.analysis.diagnostics.diagnosis import WHOLE
+from kgml.analysis.diagnostics import WHOLE
 from kgml.base.errors import UsageError, unknown
 from kgml.publish.figures import style, words
 from kgml.publish.figures.figure import Figure

@@ -82,7 +82,7 @@ def beeswarm(results: Results, each: Explained, top: int = TOP) -> Figure:
     )
     scale = {"domain": [0, 0.5, 1], "range": [style.SIGNED[0], "#b9a9c9", "#d6372c"], "interpolate": "lab"}
     legend = {"values": [0, 1], "labelExpr": "datum.value ? 'high' : 'low'", "gradientThickness": 7}
-    legend |= {"gradientLength": 90, "title": "value of the feature", "titleOrient": "left"}
+    legend |= {"gradientLength": 100, "title": "value of the feature", "titlePadding": 3, "offset": 4}
     colour = {"condition": {"test": "!isValid(datum.rank)", "value": style.UNSIGNED}, "legend": legend}
     title = each.explanation.quantity + words.Change.of(results.task, each.explanation.scale).note
     encoding = {
@@ -104,7 +104,8 @@ def coefficients(results: Results, each: Explained, top: int = 20) -> Figure:
     """Per standard deviation, so that features in unlike units can be compared."""
     rows = each.explanation.values
     rows = rows[rows["size"] > 0].nlargest(top, "size")
-    value = np.sign(rows["value"]) * rows["size"]
+    standardised = each.explanation.quantity.endswith("per standard deviation")
+    value = rows["value"] if standardised else np.sign(rows["value"]) * rows["size"]
     table = _sizes(results, value.set_axis(rows["term"])).assign(colour=style.by_sign(value))
     table["text"] = [words.amount(number, signed=True) for number in value]
     caption = "The change for one standard deviation more of each term."

@@ -36,7 +36,7 @@ def of_explanations(results: Results) -> Named:
     if len(results.tables.get("drivers", ())):
         yield "drivers", attributions.drivers(results)
     for each in results.explanations:
-        name, values = f"{each.model}-{each.method}", each.explanation.values
+        name, values = each.key, each.explanation.values
         if each.kind == "attributions" and len(each.covered) <= FEW_NODES:
             continue
         if each.kind == "attributions" and each.signed:
@@ -61,7 +61,7 @@ def of_places(results: Results, asked: Sequence[int] = ()) -> Named:
         for node in each.covered if len(each.covered) <= FEW_NODES else np.intersect1d(asked, each.covered):
             code = graph.sites["code"].iloc[graph.site_positions[node]]
             place = code if graph.kind == "areas" and isinstance(code, str) else graph.index[node][-60:]
-            name = f"{each.model}-{each.method}-{place}"
+            name = f"{each.key}-{place}"
             yield f"top-features-{name}", places.top_features(results, each, node)
             if each.explanation.edges is not None:
                 yield f"subgraph-{name}", places.subgraph(results, each, node)

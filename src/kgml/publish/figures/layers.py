@@ -8,9 +8,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from kgml.analysis.diagnostics.diagnosis import WHOLE
+from kgml.analysis.diagnostics import WHOLE
+from kgml.kg.ids import positions
 from kgml.publish.figures import style, words
-from kgml.publish.figures.results import Explained, Results, positions
+from kgml.publish.figures.results import Explained, Results
 
 # Fifths, with the far ends set apart.
 _CUTS = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
@@ -62,8 +63,11 @@ class Legend:
             breaks = sorted({float(f"{cut:.{digits}g}") for cut in cuts})
             if len(breaks) == len(cuts) and (signed or breaks[0] > known.min()):
                 break
-        breaks = [-cut for cut in breaks[::-1]] + breaks if signed else breaks
-        texts = [f"{cut:{'+' if signed else ''},.10g}{unit}".replace("-", "−") for cut in breaks]
+        return cls.at([-cut for cut in breaks[::-1]] + breaks if signed else breaks, unit, signed=signed)
+
+    @classmethod
+    def at(cls, breaks: Sequence[float], unit: str, *, signed: bool = False) -> "Legend":
+        texts = [words.exactly(cut, signed=signed) + unit for cut in breaks]
         labels = [f"under {texts[0]}", *(f"{a} to {b}" for a, b in pairwise(texts)), f"{texts[-1]} or more"]
         return cls(breaks, style.spread(style.SIGNED if signed else style.AMOUNTS, len(labels)), labels)
 
@@ -81,6 +85,15 @@ class Layer:
     unit: str = ""
     signed: bool = False
     classes: Sequence[str] = ()
+    measured_in: str | None = None
+
+    @property
+    def maker(self) -> str:
+        return f"{self.model}, {self.method}" if self.kind == "attribution" else self.model
+
+    @property
+    def heading(self) -> str:
+        return words.clean(f"{self.title}, in {self.measured_in}" if self.measured_in else self.title)
 
 
 class Spots:
@@ -165,7 +178,14 @@ class Layers:
         layers = [layer for layer in (*layers, *self._of_data()) if np.isfinite(layer.values).any()]
         # One legend for all models' errors, so that they can be compared.
         shared = {one.kind: one.legend for one in layers[::-1] if one.kind == "residual"}
-        return [replace(layer, legend=shared.get(layer.kind, layer.legend)) for layer in layers]
+        return [
+            replace(layer, legend=shared.get(layer.kind, layer.legend), measured_in=self._unit(layer))
+            for layer in layers
+        ]
+
+    def _unit(self, layer: Layer) -> str | None:
+        in_target = layer.kind in ("observed", "predicted", "interval", "residual")
+        return self.results.unit if in_target and not (layer.classes or layer.unit) else None
 
     def _numbers(
         self, kind: str, title: str, values: np.ndarray, unit: str = "", signed: bool = False
@@ -207,12 +227,16 @@ class Layers:
         change = words.Change.of(task)
         if task.classes:
             yield self._classes("predicted", "Predicted", rows["predicted_class"], task.classes, nodes)
+            if task.name == "above-mean":
+                yield self._classes("class", "Observed class", rows["observed_class"], task.classes, nodes)
             name = f"“{words.clean(task.classes[1])}”" if len(task.classes) == 2 else "the predicted class"
-            yield self._numbers(
-                "probability", f"Probability of {name}", 100 * mean(rows["predicted"], nodes), "%"
+            percent, legend = (
+                100 * mean(rows["predicted"], nodes),
+                Legend.at([100 * cut for cut in _CUTS], "%"),
             )
+            yield Layer("probability", f"Probability of {name}", percent, legend, unit="%")
             outcome = (rows["observed_class"] == rows["predicted_class"]).map({True: "right", False: "wrong"})
-            colours = {"right": style.SIGNED[2], "wrong": style.RED}
+            colours = {"right": style.SKY, "wrong": style.RED}
             yield self._classes(
                 "outcome", "Right or wrong", outcome.where(rows["observed"].notna()), colours, nodes
             )

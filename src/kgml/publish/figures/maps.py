@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 
 from kgml.base.errors import UsageError
+from kgml.kg.ids import positions
 from kgml.publish.figures import style
 from kgml.publish.figures.atlas import Atlas
 from kgml.publish.figures.figure import Figure
 from kgml.publish.figures.layers import Layer, Spots
-from kgml.publish.figures.results import Results, positions, sample
+from kgml.publish.figures.results import Results, sample
 from kgml.publish.figures.style import Spec, mark, number
 
 MOST_EDGES = 40_000
+MOST_GROUND_DOTS = 10_000
 NO_VALUE = "no value"
 
 
@@ -36,11 +38,17 @@ def at(x: str = "x", y: str = "y") -> Spec:
 def _sites(atlas: Atlas, encoding: Spec, transform: list[Spec], **looks: object) -> list[Spec]:
     if not atlas.placed:
         raise UsageError("These places have no geometry, so there is no map. Train with --boundaries.")
-    border = {"stroke": style.INK, "strokeOpacity": 0.35, "strokeWidth": 0.4 if len(atlas.centres) < 1500 else 0.1}
+    border = {
+        "stroke": style.INK,
+        "strokeOpacity": 0.35,
+        "strokeWidth": 0.4 if len(atlas.centres) < 1500 else 0.1,
+    }
     size = round((2 * atlas.dot_radius) ** 2, 1)
     kinds = {
         "datum.geometry": mark("geoshape", encoding, clip=True, **border, **looks),
-        "!datum.geometry": mark("circle", encoding | at(), clip=True, size=size, opacity=1, **border, **looks),
+        "!datum.geometry": mark(
+            "circle", encoding | at(), clip=True, size=size, opacity=1, **border, **looks
+        ),
     }
     return [
         {"data": {"name": "shapes"}, "transform": [{"filter": test}, *transform], **layer}
@@ -51,8 +59,13 @@ def _sites(atlas: Atlas, encoding: Spec, transform: list[Spec], **looks: object)
 def choropleth(atlas: Atlas, labels: list[str], colours: list[str]) -> Spec:
     """Rows have a site and its band: a position among `labels` and `colours`."""
     lookup = {"lookup": "id", "from": {"data": {"name": "rows"}, "key": "site", "fields": ["band"]}}
-    named = [lookup, {"filter": "isValid(datum.band)"}]
-    legend = {"orient": "right", "symbolType": "square", "symbolStrokeWidth": 0, "labelExpr": "labels[datum.value]"}
+    named: list[Spec] = [lookup, {"filter": "isValid(datum.band)"}]
+    legend = {
+        "orient": "right",
+        "symbolType": "square",
+        "symbolStrokeWidth": 0,
+        "labelExpr": "labels[datum.value]",
+    }
     scale = {"domain": list(range(len(labels))), "range": colours}
     colour = {"field": "band", "type": "nominal", "title": None, "scale": scale, "legend": legend}
     return framed(atlas.box, _sites(atlas, {"color": colour}, named), labels=labels)
@@ -67,10 +80,12 @@ def layer_map(results: Results, spots: Spots, layer: Layer, period: int | None =
     band = np.where(np.isnan(values), len(labels), np.searchsorted(layer.legend.breaks, values, "right"))
     if np.isnan(values).any():
         labels, colours = [*labels, NO_VALUE], [*colours, style.BLANK]
-    about = ", ".join(filter(None, [layer.model, layer.method, spots.periods[period]]))
+    about = ", ".join(filter(None, [layer.maker, spots.periods[period]]))
     table = pd.DataFrame({"site": np.arange(len(values)), "value": values, "band": band})
     spec = choropleth(results.atlas, labels, colours)
-    return Figure(f"{layer.title} ({about})" if about else layer.title, "", spec, table, results.atlas.shapes)
+    return Figure(
+        f"{layer.heading} ({about})" if about else layer.heading, "", spec, table, results.atlas.shapes
+    )
 
 
 def graph_map(results: Results) -> Figure:
@@ -83,7 +98,7 @@ def graph_map(results: Results) -> Figure:
     first = first[(ends[0, first] != ends[1, first]) & np.isfinite(atlas.centres[ends[:, first]]).all((0, 2))]
     drawn = first[sample(len(first), MOST_EDGES)]
     kinds = graph.edges["kind"].astype("str").iloc[drawn]
-    counts, links = kinds.value_counts(), []
+    counts, links = kinds.value_counts(), list[Spec]()
     for kind, count in counts.items():
         lines = atlas.centres[ends[:, drawn[(kinds == kind).to_numpy()]].T].astype(int).tolist()
         geometry = {"type": "MultiLineString", "coordinates": lines}
@@ -92,9 +107,14 @@ def graph_map(results: Results) -> Figure:
     colours = dict(
         zip((link["kind"] for link in links), (style.BLUE, style.RED, *style.CLASSES[2:]), strict=False)
     )
-    stroke = {"stroke": style.coloured("kind", colours, symbolType="stroke"), "strokeWidth": number("width", scale=None)}
+    stroke = {
+        "stroke": style.coloured("kind", colours, symbolType="stroke"),
+        "strokeWidth": number("width", scale=None),
+    }
     edges = {"data": {"name": "links"}, **mark("geoshape", stroke, filled=False, clip=True)}
     ground = _sites(atlas, {}, [], color=style.FAINT if len(atlas.points) else style.BLANK)
+    if not len(atlas.points) and len(atlas.centres) > MOST_GROUND_DOTS:
+        ground = []
     part = f" A sample of {len(drawn):,} is drawn." if len(drawn) < len(first) else ""
     caption = f"{len(first):,} links join {len(graph.sites):,} places.{part}"
     table = counts.rename("links").reset_index()

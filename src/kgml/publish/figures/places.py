@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from kgml.base.errors import UsageError
+from kgml.kg.ids import positions
 from kgml.publish.figures import style, words
 from kgml.publish.figures.figure import Figure
-from kgml.publish.figures.results import Explained, Results, positions
+from kgml.publish.figures.results import Explained, Results
 from kgml.publish.figures.style import Spec, mark, number
 
 MOST_LINKS = 40
@@ -96,15 +97,25 @@ def subgraph_spec() -> Spec:
         "orient": "bottom",
         "direction": "vertical",
         "title": "top feature of each place",
-        "labelLimit": 230,
+        "labelBaseline": "middle",
+        "rowPadding": 4,
     }
-    colour = {"field": "shown", "type": "nominal", "sort": None, "legend": legend}
+    colour: Spec = {"field": "shown", "type": "nominal", "sort": None, "legend": legend}
+    colour["scale"] = {"range": [*style.CLASSES[:NAMED_FEATURES], style.BLANK]}
     dots = mark(
         "circle", {"color": colour, "tooltip": {"field": "name"}}, size=150, opacity=1, stroke="white"
     )
     own = {"transform": [{"filter": "!isValid(datum.value)"}]}
     ring = mark("point", size=420, color=style.INK, strokeWidth=2, opacity=1)
-    halo = mark("text", {"text": {"field": "name"}}, dy=-20, fontWeight="bold", stroke="white", strokeWidth=3)
+    halo = mark(
+        "text",
+        {"text": {"field": "name"}},
+        dy=-20,
+        fontWeight="bold",
+        stroke="white",
+        strokeWidth=6,
+        strokeJoin="round",
+    )
     name = mark("text", {"text": {"field": "name"}}, dy=-20, fontWeight="bold")
     layers = [
         {"transform": [{"filter": "isValid(datum.value)"}], **edges},
@@ -133,7 +144,8 @@ def subgraph(results: Results, each: Explained, node: int) -> Figure:
         site=sources, site2=targets, own=own
     )
     table["name"] = results.site_names.iloc[sources].map(words.clean).to_numpy()
-    table["feature"] = [results.label(str(top)) for top in (each.wide.iloc[node].idxmax(), *edges["feature"])]
+    tops = each.wide.iloc[node].idxmax(), *edges["feature"]
+    table["feature"] = [words.two_lines(results.label(str(top))) for top in tops]
     table["value"] = [np.nan, *edges["value"]]
     title = f"{_name(results, node)}: subgraph ({each.name})"
     return Figure(

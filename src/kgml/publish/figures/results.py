@@ -5,22 +5,15 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from kgml.base.errors import UsageError, listed
 from kgml.explain.base import Explanation
+from kgml.kg.ids import positions
 from kgml.models.base import NEIGHBOURS
 from kgml.models.registry import MODELS
 from kgml.publish.figures import words
 from kgml.publish.figures.atlas import Atlas
 from kgml.run import Run
-
-
-def positions(ids: pd.Series | pd.Index, among: pd.Index) -> np.ndarray:
-    """Where each id stands in `among`, or -1."""
-    found = pc.index_in(pa.array(ids.astype("str").array), pa.array(among.astype("str").array))
-    return found.fill_null(-1).to_numpy().astype(np.intp)
 
 
 def sample(count: int, most: int) -> np.ndarray:
@@ -57,7 +50,13 @@ class Explained:
     @property
     def name(self) -> str:
         output = self.explanation.output
-        return words.clean(f"{self.model}, {self.method}" + (f" for “{output}”" if output else ""))
+        method = "" if self.method == "coefficients" else f", {self.method}"
+        return words.clean(self.model + method + (f" for “{output}”" if output else ""))
+
+    @property
+    def key(self) -> str:
+        """For the name of a file."""
+        return f"{self.model}-{self.method}".removesuffix("-coefficients")
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -112,8 +111,10 @@ class Results:
     @property
     def learners(self) -> list[str]:
         """Without the baselines, unless there are no others."""
-        plain = [name for name in self.models if name in MODELS and "baseline" in MODELS[name].traits]
-        return [name for name in self.models if name not in plain] or self.models
+        return [name for name in self.models if name not in self.having("baseline")] or self.models
+
+    def having(self, trait: str) -> list[str]:
+        return [name for name in self.models if name in MODELS and trait in MODELS[name].traits]
 
     @cached_property
     def predictions(self) -> dict[str, pd.DataFrame]:
@@ -173,6 +174,11 @@ class Results:
     @cached_property
     def labels(self) -> dict[str, str]:
         return words.feature_labels(self.graph)
+
+    @property
+    def unit(self) -> str | None:
+        """Of the target's amounts. The unit of a target that is a logarithm is not theirs."""
+        return None if self.task.transform == "logged" else self.run.projection.indicator.unit_label
 
     def label(self, term: str) -> str:
         return words.term_label(term, self.labels)

@@ -48,7 +48,7 @@ def group_scores(results: Results) -> Figure:
     table["colour"] = np.where(rows["group"].duplicated(), style.PALE, style.BLUE)
     name = words.metric(lead)
     spec = panels(style.bars(name + words.Change(results.task.scale).note) | {"width": style.PANEL})
-    caption = "Each is held out within its group, where the target varies less than over the whole."
+    caption = "Each model is fitted and tested within the group, so its scores are not those of the whole."
     return Figure(
         f"{name[0].upper()}{name[1:]} of each group on the {results.split} split", caption, spec, table
     )
@@ -56,11 +56,10 @@ def group_scores(results: Results) -> Figure:
 
 def _grid(table: pd.DataFrame, x: Spec, y: Spec, width: int) -> Spec:
     """Columns shade (0 to 1) and text."""
-    shade = number("shade", scale={"domain": [0, 1], "range": ["#f4f8fb", "#08519c"]}, legend=None)
-    ink = {"condition": {"test": "datum.shade > 0.55", "value": "white"}, "value": style.INK}
+    shade = number("shade", scale={"domain": [0, 1], "range": ["#f4f8fb", "#6fadd8"]}, legend=None)
     cells = [
         mark("rect", {"color": shade}, stroke="white"),
-        mark("text", {"text": {"field": "text"}, "color": ink}),
+        mark("text", {"text": {"field": "text"}}),
     ]
     return panels({"width": width, "height": {"step": 30}, "encoding": {"x": x, "y": y}, "layer": cells})
 
@@ -90,12 +89,12 @@ def predicted_against_actual(results: Results, model: str | None = None) -> Figu
         table = table.assign(text=table["count"].map("{:,}".format)).map(
             lambda cell: words.clean(cell) if isinstance(cell, str) else cell
         )
-        scale, slant = (
+        classes, slant = (
             {"domain": [words.clean(name) for name in task.classes]},
             0 if len(task.classes) < 4 else -45,
         )
-        x = category("predicted_class", title="predicted", scale=scale, axis={"labelAngle": slant})
-        y = category("observed_class", title="observed", scale=scale)
+        x = category("predicted_class", title="predicted", scale=classes, axis={"labelAngle": slant})
+        y = category("observed_class", title="observed", scale=classes)
         spec = _grid(table, x, y, max(160, 34 * len(task.classes)))
         return Figure(title, "Held-out counts, shaded by their share of the row.", spec, table)
 

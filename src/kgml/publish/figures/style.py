@@ -20,7 +20,10 @@ WIDTH = 460
 PANEL = 200
 
 # For an axis whose numbers may be of any size.
-SHORT: Spec = {"labelExpr": "replace(format(datum.value, abs(datum.value) < 1e4 ? '~g' : '~s'), 'G', 'bn')", "tickCount": 4}
+SHORT: Spec = {
+    "labelExpr": "replace(format(datum.value, abs(datum.value) < 1e4 ? '~g' : '~s'), 'G', 'bn')",
+    "tickCount": 4,
+}
 
 _TEXT = {"labelColor": INK, "titleColor": MUTED, "labelFontSize": 11, "titleFontSize": 11}
 _GUIDE = {**_TEXT, "titleFontWeight": "normal"}

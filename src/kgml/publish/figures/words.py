@@ -36,7 +36,8 @@ def two_lines(text: str, width: int = 30) -> str:
     """Text that is too long loses its middle, as labels of one family differ at their ends."""
     lines = textwrap.wrap(clean(text), width) or [""]
     if len(lines) > 2:
-        lines = [lines[0], "…" + " ".join(lines[1:])[-width:].lstrip()]
+        ending = textwrap.wrap(" ".join(lines[1:])[::-1], width)[0][::-1]
+        lines = [lines[0], f"… {ending}"]
     return "\n".join(lines)
 
 
@@ -63,6 +64,12 @@ def amount(value: float, *, signed: bool = False) -> str:
     """182,400 or 0.0312."""
     sign = "+" if signed and value else ""
     return (f"{value:{sign},.0f}" if abs(value) >= 100 else f"{value:{sign}z.3g}").replace("-", "−")
+
+
+def exactly(value: float, *, signed: bool = False) -> str:
+    """A round number with all its digits: 182,400 or 1.25M."""
+    size, suffix = (1e9, "bn") if abs(value) >= 1e9 else (1e6, "M") if abs(value) >= 1e6 else (1, "")
+    return f"{value / size:{'+' if signed else ''},.10g}{suffix}".replace("-", "−")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A run as one page that works offline."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from kgml.base.errors import DataError
@@ -10,19 +11,15 @@ from kgml.publish.report.page import page
 from kgml.run import Run
 
 NAME = "report.html"
+_CHANGING = ("run.json", "tables/*.parquet", "explanations/[!.]*/*")
 
 
-def _state(folder: Path) -> set[tuple[str, int, int]]:
+def _state(folder: Path) -> set[tuple[Path, int, int]]:
     """The files that commands add to a run. Each is put in place by a rename, which changes its inode."""
     state = set()
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name != "models" and not name.startswith(".")]
-        for name in set(names) - {NAME}:
-            try:
-                status = Path(parent, name).stat()
-            except FileNotFoundError:
-                continue
-            state.add((name, status.st_ino, status.st_mtime_ns))
+    for pattern in (*_CHANGING, *(f"groups/*/{name}" for name in _CHANGING)):
+        with suppress(FileNotFoundError):
+            state |= {(path, (now := path.stat()).st_ino, now.st_mtime_ns) for path in folder.glob(pattern)}
     return state
 
 

@@ -87,7 +87,7 @@ def _tiles(results: Results) -> list[tuple[str, str]]:
         if "mdape" in value:
             tiles.append((f"{value[['mdape']].iloc[0]:.1f}%", "median error"))
         if "mae" in original:
-            unit = results.run.projection.indicator.unit_label
+            unit = results.unit
             tiles.append((words.amount(original["mae"]), "mean error" + (f", in {unit}" if unit else "")))
         if "coverage" in value:
             tiles.append((f"{value[['coverage']].iloc[0]:.0%}", "inside their 90% interval"))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kgml.kg.graph import GeoGraph
 from kgml.publish.figures import places, style, words
 from kgml.publish.figures.layers import Layer, Layers
 from kgml.publish.figures.results import Explained, Results
@@ -17,18 +18,26 @@ from kgml.publish.report.blobs import Blobs
 MOST_BYTES = 8_000_000
 # A panel keeps this many of its latest periods before any long list of features.
 _RECENT = 5
+_MOST_SUBGRAPHS = 10_000
 _MANY = ("attribution", "coefficient", "feature")
 _ROUGH = ("attribution", "coefficient", "local-r2", "residual", "interval")
 
 
-def _sites(results: Results, store: Blobs) -> dict[str, Any]:
-    graph, atlas = results.graph, results.atlas
-    parent = graph.sites[graph.levels[-1]] if graph.levels else pd.Series("", graph.sites.index)
+def _whereabouts(graph: GeoGraph) -> pd.Series:
+    """For each site, its district, or its parent at the widest level that tells places apart."""
+    if "district" in graph.nodes:
+        return graph.nodes["district"].groupby(graph.site_positions).first().reindex(range(len(graph.sites)))
+    parent = pd.Series("", graph.sites.index)
     for level in graph.levels[::-1]:
-        # The widest level that tells places apart.
         if (parent := graph.sites[level].astype("str")).nunique() > 20:
             break
-    columns = (results.site_names, graph.sites["code"], parent.map(graph.labels))
+    return parent.map(graph.labels)
+
+
+def _sites(results: Results, store: Blobs) -> dict[str, Any]:
+    graph, atlas = results.graph, results.atlas
+    codes = graph.sites["code"].mask(graph.sites["code"] == results.site_names)
+    columns = (results.site_names, codes, _whereabouts(graph))
     names = [column.astype("str").fillna("").tolist() for column in columns]
     arrays = {
         "centres": atlas.centres,
@@ -50,12 +59,12 @@ def _explanation(layers: Layers, each: Explained, store: Blobs) -> dict[str, Any
         # A site shows the subgraph of its latest sale.
         nodes = each.covered[results.graph.nodes["time"].to_numpy()[each.covered].argsort(kind="stable")]
         latest = pd.Series(nodes).groupby(layers.spots.of_node[nodes]).last()
-        links = links[links["node"].isin(latest)]
+        links = links[links["node"].isin(latest.tail(_MOST_SUBGRAPHS))]
         feature = links["feature"].cat
         columns = [layers.spots.of_node[links["node"]], links["focal"], links["neighbour"], feature.codes]
         about["links"] = [store.add(blobs.of_numbers(np.asarray(column))) for column in columns]
         about["weights"] = store.add(blobs.of_numbers(links["value"].to_numpy(), rough=True))
-        about["features"] = [results.label(name) for name in feature.categories]
+        about["features"] = [words.two_lines(results.label(name)) for name in feature.categories]
     return about
 
 
@@ -73,10 +82,9 @@ def _by_need(layers: Layers) -> list[tuple[int, int]]:
 
 
 def _described(results: Results, layer: Layer) -> dict[str, Any]:
-    kept = ("kind", "title", "model", "method", "feature", "unit", "signed", "classes")
-    label = results.label(layer.feature)
+    kept = ("kind", "title", "heading", "maker", "model", "method", "feature", "unit", "signed", "classes")
     about = {name: getattr(layer, name) for name in kept} | {"legend": asdict(layer.legend), "pieces": {}}
-    return about | {"label": label, "row": words.two_lines(label), "rough": layer.kind in _ROUGH}
+    return about | {"row": words.two_lines(results.label(layer.feature)), "rough": layer.kind in _ROUGH}
 
 
 def map_data(results: Results, store: Blobs) -> dict[str, Any]:

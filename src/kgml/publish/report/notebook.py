@@ -16,6 +16,7 @@ from kgml.publish.figures import analyses, attributions, gallery, maps, places, 
 from kgml.publish.figures.figure import FORMATS, Figure
 from kgml.publish.figures.layers import Layers
 from kgml.publish.figures.results import Explained, Results
+from kgml.publish.report import NAME
 from kgml.publish.report.answer import Answer
 from kgml.publish.report.tables import every_table
 from kgml.run import Run, safe_name
@@ -52,7 +53,7 @@ class Report:
 
     def __init__(self, run: Run) -> None:
         self._results = Results(run)
-        self.path = run.folder / "report.html"
+        self.path = run.folder / NAME
         self.files: list[Path] = []
         """What the last `save` wrote."""
 
@@ -187,10 +188,15 @@ class Report:
         for node in asked:
             results.explained("attributions", None, None, node)
         figures = dict(gallery.of_places(results, asked)) | self.figures if asked else self.figures
-        tables = {**self.tables, "predictions": results.named_predictions()}
+        named = dict(zip(_file_names(list(figures)), figures.values(), strict=True))
+        captions = pd.DataFrame(
+            {"figure": name, "title": figure.title, "caption": figure.caption}
+            for name, figure in named.items()
+        )
+        tables = {**self.tables, "predictions": results.named_predictions(), "captions": captions}
         self.files = []
         with step(f"Drawing {results.run.title}", len(figures)) as advance:
-            for name, figure in zip(_file_names(list(figures)), figures.values(), strict=True):
+            for name, figure in named.items():
                 # A fresh copy, so that the drawing is not kept once it is saved.
                 drawn = replace(figure)
                 self.files += [drawn.save(folder / f"{name}.{suffix}") for suffix in formats]

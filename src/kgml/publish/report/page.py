@@ -4,7 +4,8 @@ import base64
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from itertools import islice
@@ -15,7 +16,8 @@ from urllib.parse import urlsplit
 import jinja2
 import pandas as pd
 
-from kgml.analysis.diagnostics.diagnosis import WHOLE
+from kgml.analysis.diagnostics import WHOLE
+from kgml.base.progress import Note
 from kgml.base.spreadsheet import spreadsheet_csv
 from kgml.kg.projection import Credit
 from kgml.kg.projector.account import counted
@@ -78,7 +80,7 @@ def _cells(column: pd.Series) -> list[str]:
     column = column.astype(float)
     known = column.dropna()
     if (known % 1 == 0).all():
-        spell = "{:,.0f}".format
+        spell: Callable[[float], str] = "{:,.0f}".format
     else:
         spell = "{:z.3f}".format if 0.01 < known.abs().max() < 10 else words.amount
     return ["" if pd.isna(value) else spell(value).replace("-", "−") for value in column]
@@ -148,12 +150,31 @@ class _Parts:
         }
 
 
+def _title(results: Results) -> str:
+    """A bare measure, such as "price", goes after the title of its cube."""
+    projection, title = results.run.projection, results.run.title
+    cubes = [credit.title for credit in projection.credits if credit.iri == projection.indicator.cube]
+    return f"{cubes[0]}: {title}" if cubes and len(title.split()) < 3 and cubes[0] not in title else title
+
+
 def _size(results: Results) -> str:
     graph = results.graph
     if graph.kind == "records":
         return f"{counted(len(graph), 'record')} at {counted(len(graph.sites), 'site')}"
     periods = f" in {counted(graph.nodes['period'].nunique(), 'period')}" if graph.kind == "panel" else ""
     return counted(len(graph.sites), "area") + periods
+
+
+def _account(results: Results) -> list[Note]:
+    """The page gets sent on, so it does not say where on the analyst's disk the sources lie."""
+    projection, notes = results.run.projection, []
+    locations = sorted((origin.location for origin in projection.origins), key=len, reverse=True)
+    for note in projection.account:
+        text = note.text
+        for location in locations:
+            text = text.replace(location, _place_of(location))
+        notes.append(replace(note, text=text))
+    return notes
 
 
 def _sources(results: Results) -> dict[tuple[str | None, str | None], list[Credit]]:
@@ -179,14 +200,20 @@ def page(results: Results) -> str:
     ]
     content = {
         "run": run,
+        "title": _title(results),
         "size": _size(results),
         "graph": results.graph,
         "answer": Answer.of(results),
         "lead": lead,
-        "account": run.projection.account,
+        "account": _account(results),
         "sources": _sources(results),
         "origins": [(_place_of(origin.location), origin) for origin in run.projection.origins],
         "explained": bool(results.explanations),
+        "without_coefficients": [
+            model
+            for model in results.having("coefficients")
+            if not any((each.model, each.method) == (model, "coefficients") for each in results.explanations)
+        ],
         "figures": {
             "scores": scores,
             "reasons": reasons | parts.figures(islice(gallery.of_places(results), MOST_OF_PLACES)),
@@ -203,4 +230,4 @@ def page(results: Results) -> str:
     }
     data = {**map_data(results, parts.store), "config": style.CONFIG}
     fixed = {"scripts": _scripts(), "style": _asset("assets/page.css"), "most_rows": MOST_ROWS}
-    return _template().render(**content, **fixed, data=data, pieces=" ".join(parts.store.pieces))
+    return _template().render(**content, **fixed, data=data, pieces=" ".join(parts.store.pieces)).lstrip()

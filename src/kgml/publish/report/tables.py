@@ -17,6 +17,7 @@ TITLES = {
     "features": "Features used",
     "left_out": "Features left out",
     "areas_left_out": "Areas left out",
+    "unplaced": "Records with no place, against the rest",
     "ranking": "Rank of each feature",
     "checks": "How far to trust the explanations",
     "descriptives": "Descriptives",
@@ -57,7 +58,7 @@ def _spread(each: Explained) -> pd.DataFrame:
 def of_explanations(results: Results) -> dict[str, pd.DataFrame]:
     tables, checks = {}, []
     for each in results.explanations:
-        name, explanation = f"{each.model}-{each.method}", each.explanation
+        name, explanation = each.key, each.explanation
         checks.append({"model": each.model, "method": each.method, **explanation.checks})
         if each.kind == "local coefficients":
             tables[f"coefficients-{name}"] = _spread(each)

@@ -89,7 +89,7 @@ class Sheet {
   }
 
   draw() {
-    const { pen, zoom, left, top, ratio, width, height } = this;
+    const { pen, zoom, left, top, ratio, width, height, radius } = this;
     this.drawn = { zoom, left, top };
     this.canvas.style.transform = "";
     this.canvas.classList.toggle("close", zoom > this.widest * 1.01);
@@ -103,12 +103,17 @@ class Sheet {
     };
     for (const [site, { path, box }] of this.shapes) {
       if (box[2] < seen[0] || box[3] < seen[1] || box[0] > seen[2] || box[1] > seen[3]) continue;
-      const shape = this.pathOf(site), across = (box[2] - box[0]) * zoom;
+      const across = path ? Math.max(box[2] - box[0], box[3] - box[1]) * zoom : 2 * radius;
       pen.fillStyle = this.fills[site.id] ?? run.colours.blank;
-      if (path && across < 1.5) pen.fillRect(box[0], box[1], 1.2 / zoom, 1.2 / zoom);
-      else pen.fill(shape);
-      if (across > 14) outline(shape, "#1c243050", 0.5);
-      else if (!path && this.radius > 2) outline(shape, "#1c243070", 0.5);
+      if (across < (path ? 1.5 : 4)) {
+        // Too small for its shape to show, and a square is much quicker.
+        const side = Math.max(across, 1.2) / zoom;
+        pen.fillRect(site.x - side / 2, site.y - side / 2, side, side);
+        continue;
+      }
+      const shape = this.pathOf(site);
+      pen.fill(shape);
+      if (!path || across > 14) outline(shape, "#1c243060", 0.5);
     }
     for (const { from, to, strength } of this.links) {
       const line = new Path2D(`M${from.x} ${from.y}L${to.x} ${to.y}`);

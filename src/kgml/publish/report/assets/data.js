@@ -63,7 +63,7 @@ function spelled(layer, value) {
   return (layer.signed && value > 0 ? "+" : "") + text.replace("-", "−") + layer.unit;
 }
 
-const whereabouts = (site) => [site.code !== site.name && site.code, site.parent].filter(Boolean).join(" · ");
+const whereabouts = (site) => [site.parent, site.code].filter(Boolean).join(" · ");
 
 function download(content, name) {
   const href = URL.createObjectURL(content);

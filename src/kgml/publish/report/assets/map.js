@@ -21,8 +21,7 @@ function showLegend(layer, values) {
   const entry = (text, colour) => make("span", {}, make("i", { style: `background: ${colour}` }), text);
   const entries = values ? layer.legend.labels.map((text, at) => entry(text, layer.legend.colours[at])) : [];
   if (!values || values.some(Number.isNaN)) entries.push(entry(values ? "no value" : "no value in this period", run.colours.blank));
-  const about = [layer.model, layer.method].filter(Boolean).join(", ");
-  byId("legend").replaceChildren(make("b", {}, layer.title + (about && ` (${about})`)), ...entries);
+  byId("legend").replaceChildren(make("b", {}, layer.heading + (layer.maker && ` (${layer.maker})`)), ...entries);
 }
 
 function fillsOf({ legend }, values) {

@@ -31,12 +31,13 @@ class Place {
       if (layer && !shown.has(layer)) rows.push([title ?? layer.title, await this.text(layer)]);
       shown.add(layer);
     };
-    await add(own("predicted"));
+    await add(own("predicted"), own("predicted")?.heading);
     if (!Number.isNaN(await this.value(own("lower")))) {
       rows.push(["90% interval", `${await this.text(own("lower"))} to ${await this.text(own("upper"))}`]);
     }
     await add(own("probability"));
     await add(layerOf("observed"));
+    await add(own("class"));
     await add(own("residual"), "Residual");
     for (const layer of [layerOf("count"), layerOf("regime"), this.layer]) await add(layer);
     return facts(rows);
@@ -54,7 +55,7 @@ class Place {
       label: layer.row, value, text: spelled(layer, value), colour: !explanation.signed ? blue : value > 0 ? raises : lowers,
     }));
     const bars = [make("h4", {}, `Strongest attributions (${explanation.name})`), this.chart("bars", explanation.bars, rows)];
-    return explanation.links ? [...bars, ...(await this.subgraph(explanation, top[0].layer.label))] : bars;
+    return explanation.links ? [...bars, ...(await this.subgraph(explanation, top[0].layer.row))] : bars;
   }
 
   async subgraph(explanation, ownFeature) {
@@ -81,7 +82,9 @@ class Place {
     const rank = (layer) => run.drivers.indexOf(layer.feature) >>> 0;
     const layers = run.layers.filter((layer) => layer.kind === "feature").sort((a, b) => rank(a) - rank(b));
     const rows = await Promise.all(layers.map(async (layer) => [layer.title, await this.text(layer)]));
-    return rows.length ? [make("h4", {}, "Its features"), facts(rows)] : [];
+    const rest = rows.splice(TOP_FEATURES);
+    const more = rest.length ? [make("details", {}, make("summary", {}, `${rest.length} more`), facts(rest))] : [];
+    return rows.length ? [make("h4", {}, "Its features"), facts(rows), ...more] : [];
   }
 
   async content() {
@@ -107,7 +110,7 @@ function extremes(sites, layer, values, onChoose) {
     [make("button", { onclick: () => onChoose(site) }, site.name), spelled(layer, values[site.id])]
   )));
   return [
-    make("h3", {}, layer.title), hint,
+    make("h3", {}, layer.heading), hint,
     make("h4", {}, "Highest"), list(ranked.slice(0, 6)), make("h4", {}, "Lowest"), list(ranked.slice(-6).reverse()),
   ];
 }
