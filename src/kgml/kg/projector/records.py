@@ -79,6 +79,15 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.4g}"
 
 
+def _named_after(pairs: pd.DataFrame, sites: pd.DataFrame) -> pd.Series:
+    """A site that has only its coordinates for a name takes the commonest name among its records."""
+    counts = (
+        pairs.astype("str").value_counts(sort=False).sort_index().sort_values(ascending=False, kind="stable")
+    )
+    names = counts.index.to_frame(index=False).drop_duplicates("site").set_index("site").iloc[:, 0]
+    return names.reindex(sites.index).where(sites["name"] == sites["code"]).fillna(sites["name"])
+
+
 def record_draft(table: pd.DataFrame, site: pd.Series, structure: Structure, geography: Geography) -> Draft:
     """The records as nodes. Their measures are features, and their attributes can group them."""
     dimension = structure.period_dimension
@@ -101,6 +110,8 @@ def record_draft(table: pd.DataFrame, site: pd.Series, structure: Structure, geo
         )
 
     sites = site_table(pd.Index(site.unique()).sort_values(), geography, structure.labels)
+    if "complex" in nodes:
+        sites["name"] = _named_after(nodes[["site", "complex"]], sites)
     areas = geography.places.index[shapely.get_dimensions(geography.places.geometry.to_numpy()) == 2]
     level, pairs = levels.classify(
         areas.union(geography.parents["parent"].unique()), geography, structure.labels
