@@ -191,7 +191,7 @@ def pull(
         raise UsageError(f"{path} is one of the sources. Write to another file.")
     table = tidy.labelled(table, read.structure) if labels else table
     if path is not None and as_rdf:
-        write_rdf(path, [read], _places_of(read, source.geography()))
+        write_rdf(path, [read.in_order()], _places_of(read, source.geography()))
     elif path is not None:
         write_table(table, path)
     tell(*source.notes(), *notes)

@@ -118,7 +118,7 @@ def ingest(*files: Any, output: Path | str, **options: Any) -> Ingested:
     reading = Reading.parse(options)
     sources = [found for item in sources for found in _without(output, item, reading)]
     source = open_sources(Reading.parse(options | {"source": sources})).source
-    cubes = [source.read(iri) for iri in sorted(source.titles())]
+    cubes = [source.read(iri).in_order() for iri in sorted(source.titles())]
     geography = source.geography()
     notes = list(source.notes())
     tell(*notes)

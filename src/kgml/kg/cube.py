@@ -86,6 +86,17 @@ class Cube:
             keep &= self.table[dimension].isin(list(codes)).to_numpy()
         return self if keep.all() else replace(self, table=self.table[keep].reset_index(drop=True))
 
+    def in_order(self) -> "Cube":
+        """Sorted by the text of its codes, so that what is written does not depend on how the rows came."""
+        table = self.table
+        coded = [pd.Categorical(table[d]) for d in (*self.structure.dimensions, MEASURE_TYPE) if d in table]
+        ranks = [np.append(column.categories.argsort().argsort(), -1)[column.codes] for column in coded]
+        # A record's id is its own, so no further key could change the order.
+        keys = ranks if self.structure.located else [*ranks, *table.select_dtypes("float").to_numpy().T]
+        return (
+            replace(self, table=table.take(np.lexsort(keys[::-1])).reset_index(drop=True)) if keys else self
+        )
+
     def values(self, measure: str) -> pd.DataFrame:
         """The observations of one measure: their dimensions and attributes, `UNIT`, and the measure."""
         table, structure = self.table, self.structure
