@@ -112,7 +112,7 @@ def test_values_units_and_labels(write):
         [84.9387, 8, 3],
     ]
     assert table["lot"].tolist() == ["7", "산5", "1-24"]
-    assert table["record"][2] == "urn:kgml:data:sale/82f3391e3941c9e7"
+    assert table["record"][2] == "urn:kgml:data:sale/0304dcdd1b2cc98f82f3391e3941c9e7"
     held = load_files([path], Reading(language="ko"))
     structure = held.cubes[0].structure
     price = structure.default_measure

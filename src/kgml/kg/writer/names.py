@@ -43,13 +43,24 @@ def hashes(values: Any, salt: str) -> np.ndarray:
     return pd.util.hash_array(np.asarray(values, dtype=object), hash_key=_digest(salt)[:16], categorize=False)
 
 
+def _hexadecimal(keys: np.ndarray) -> pa.Array:
+    digits = pa.py_buffer(_HEX[keys.astype(">u8").view(np.uint8)])
+    return pa.FixedSizeBinaryArray.from_buffers(pa.binary(16), len(keys), [None, digits]).cast(TEXT)
+
+
+def record_iris(prefix: str, keys: np.ndarray, *, settings: np.ndarray, traits: np.ndarray) -> pd.Index:
+    """IRIs that sort by a hash of each record's place and time, then of its traits, and only then by its key.
+
+    Nodes stand in the order of their ids, and folds and random draws follow that order. The key takes in the
+    price, which must not move a node.
+    """
+    lead = _hexadecimal(settings >> 32 << 32 | traits >> 32)
+    return pd.Index(pd.array(joined([prefix, lead, keyed("", keys)]), dtype="str"))
+
+
 def keyed(prefix: str, keys: np.ndarray) -> pa.Array:
     """`prefix` and each 64-bit key in hexadecimal. A key that comes again is followed by -2, -3 and so on."""
-    digits = pa.py_buffer(_HEX[keys.astype(">u8").view(np.uint8)])
-    parts = [
-        prefix,
-        pa.FixedSizeBinaryArray.from_buffers(pa.binary(16), len(keys), [None, digits]).cast(TEXT),
-    ]
+    parts = [prefix, _hexadecimal(keys)]
     if not pd.Index(keys).is_unique:
         count = pd.Series(keys).groupby(keys).cumcount().to_numpy() + 1
         parts.append(pc.if_else(count > 1, joined(["-", pa.array(count).cast(TEXT)]), ""))

@@ -126,7 +126,7 @@ def read_deals(part: Part) -> pd.DataFrame:
     return deals.assign(date=date, span=span, price=_prices(part), area=area, **numbers, cancelled=cancelled)
 
 
-def sale_keys(deals: pd.DataFrame) -> np.ndarray:
+def sale_keys(deals: pd.DataFrame, without: tuple[str, ...] = ()) -> np.ndarray:
     """A hash of what every layout gives, and later downloads do not change.
 
     Provinces and complexes are renamed, and the API has no name for a city, so none of these is in it.
@@ -134,7 +134,7 @@ def sale_keys(deals: pd.DataFrame) -> np.ndarray:
     dong = by_value(deals["district"], lambda text: text.astype("str").str.replace(r".* ", "", regex=True))
     parts = {"dong": dong, "lot": deals["lot"], "day": deals["date"].to_numpy("datetime64[D]").astype(int)}
     parts |= {"price": deals["price"], "area": (deals["area"] * 10_000).round(), "floor": deals["floor"]}
-    return point_keys(pd.DataFrame(parts), tuple(parts))
+    return point_keys(pd.DataFrame(parts), tuple(name for name in parts if name not in without))
 
 
 def live_sales(deals: pd.DataFrame) -> tuple[pd.DataFrame, int]:

@@ -12,7 +12,7 @@ from kgml.base.progress import Note
 from kgml.kg.cube import OBSERVATION, Cube
 from kgml.kg.source import Holdings
 from kgml.kg.vocabulary import DEFAULT_BASE, RECORD, SITE, XSD
-from kgml.kg.writer.names import keyed
+from kgml.kg.writer.names import record_iris
 from kgml.loaders.files import existing
 from kgml.loaders.korea import layouts
 from kgml.loaders.korea.addresses import ADDRESS, by_value
@@ -91,7 +91,8 @@ def _placed(sales: pd.DataFrame, tables: Sequence[Path], reading: Reading) -> tu
 
 
 def _cube(sales: pd.DataFrame, site: pd.Categorical, language: str) -> Cube:
-    records = pd.Index(pd.array(keyed(f"{DEFAULT_BASE}sale/", sales["key"].to_numpy()), dtype="str"))
+    settings, traits = sale_keys(sales, ("price", "area", "floor")), sale_keys(sales, ("price",))
+    records = record_iris(f"{DEFAULT_BASE}sale/", sales["key"].to_numpy(), settings=settings, traits=traits)
     values = sales.assign(
         age=sales["date"].dt.year - sales["built"],
         date=by_value(sales["date"], lambda days: days.dt.strftime("%Y-%m-%d").astype("category")),

@@ -12,7 +12,7 @@ from kgml.base.progress import Note
 from kgml.kg.cube import Cube, Structure
 from kgml.kg.source import Holdings
 from kgml.kg.vocabulary import DEFAULT_BASE, RECORD, SITE, XSD
-from kgml.kg.writer.names import hashes, keyed
+from kgml.kg.writer.names import hashes, record_iris
 from kgml.loaders.reading import Reading
 from kgml.loaders.tables.columns import Column, chosen, cube_iri, measures_of
 from kgml.loaders.tables.points import sites
@@ -61,7 +61,7 @@ def _periods(column: Column) -> tuple[pd.Series, str | None]:
     return days.cat.rename_categories(days.cat.categories.strftime("%Y-%m-%d").astype("str")), XSD + "date"
 
 
-def record_ids(columns: Mapping[str, pd.Series]) -> pd.Categorical:
+def record_ids(columns: Mapping[str, pd.Series], time: str | None, prices: Sequence[str]) -> pd.Categorical:
     """From each row's values alone. Rows that are alike are counted, so none is lost."""
     parts = {}
     for name in sorted(columns, key=key):
@@ -71,8 +71,12 @@ def record_ids(columns: Mapping[str, pd.Series]) -> pd.Categorical:
         else:
             # Fifteen digits, which is what a spreadsheet keeps, need not round alike. Seven nearly always do.
             parts[name] = np.where(values.isna(), np.nan, values + 0.0).astype("float32")
-    keys = pd.util.hash_pandas_object(pd.DataFrame(parts), index=False).to_numpy()
-    ids = pd.Index(pd.array(keyed(f"{DEFAULT_BASE}record/", keys), dtype="str"))
+    table = pd.DataFrame(parts)
+    keys, settings, traits = (
+        pd.util.hash_pandas_object(part, index=False).to_numpy()
+        for part in (table, table[[SITE, time] if time else [SITE]], table.drop(columns=prices))
+    )
+    ids = record_iris(f"{DEFAULT_BASE}record/", keys, settings=settings, traits=traits)
     return pd.Categorical.from_codes(np.arange(len(ids)), ids)
 
 
@@ -94,7 +98,9 @@ def located_cube(
         data[time.name], datatype = _periods(time)
         datatypes = {time.name: datatype} if datatype else {}
         notes.append(Note("Time", f'the column "{time.name}" of {table.source}', "--time"))
-    frame = pd.DataFrame({RECORD: pd.Series(record_ids(data), table.cells.index), **data})
+    prices = [column.name for column in columns if column.named(PRICE) and column.kind == "number"]
+    records = record_ids(data, time and time.name, [name for name in prices if name in measures])
+    frame = pd.DataFrame({RECORD: pd.Series(records, table.cells.index), **data})
     if time and (undated := frame[time.name].isna()).any():
         if undated.all():
             raise DataError(f'No row of {table.source} has a date in "{time.name}".')
@@ -102,7 +108,6 @@ def located_cube(
             Note("Left out", f"{undated.sum():,} rows with no date, first {table.where} {undated.idxmax()}")
         )
         frame = frame[~undated]
-    prices = [column.name for column in columns if column.named(PRICE) and column.kind == "number"]
     structure = Structure(
         cube_iri(name),
         (RECORD, time.name) if time else (RECORD,),
