@@ -1,9 +1,11 @@
 """Layers of shapes with attributes: whatever GeoPandas reads."""
 
+import os
 import re
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import geopandas as gpd
@@ -29,6 +31,21 @@ def dissolved(shapes: gpd.GeoSeries) -> gpd.GeoSeries:
         return shapes
     united = shapes[several].make_valid().groupby(level=0).agg(shapely.union_all)
     return gpd.GeoSeries(pd.concat([shapes[~several], gpd.GeoSeries(united, crs=shapes.crs)]))
+
+
+@contextmanager
+def _offline() -> Iterator[None]:
+    """GDAL follows links in many formats, and has no switch for it. Given a proxy of no known kind, it cannot."""
+    import pyogrio
+
+    before = {name: pyogrio.get_gdal_config_option(name) for name in ("GDAL_HTTP_PROXY", "GDAL_HTTPS_PROXY")}
+    exempt = {name: os.environ.pop(name) for name in ("no_proxy", "NO_PROXY") if name in os.environ}
+    pyogrio.set_gdal_config_options(dict.fromkeys(before, "offline://kgml"))
+    try:
+        yield
+    finally:
+        pyogrio.set_gdal_config_options(before)
+        os.environ.update(exempt)
 
 
 def read_layers(path: Path, reading: Reading) -> dict[str, gpd.GeoDataFrame]:
@@ -60,7 +77,7 @@ def read_layers(path: Path, reading: Reading) -> dict[str, gpd.GeoDataFrame]:
     options = {"encoding": reading.encoding} if reading.encoding and suffix in (".shp", ".zip") else {}
     options |= {"DOWNLOAD_SCHEMA": "NO", "WRITE_GFS": "NO"} if suffix == ".gml" else {}
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _offline(), warnings.catch_warnings(action="ignore"):
             single = suffix in (".geojson", ".gml")
             names = [None] if single else [name for name, kind in pyogrio.list_layers(content) if kind]
             layers = {name: pyogrio.read_dataframe(content, layer=name, **options) for name in names}

@@ -4,12 +4,16 @@ from dataclasses import replace
 
 from kgml.analysis.regimes import regimes
 from kgml.base.errors import UsageError
+from kgml.base.memory import require_memory
 from kgml.base.progress import Note, tell
 from kgml.kg.projection import Projection, Selection
 from kgml.kg.projector import project
 from kgml.loaders.reading import Reading
 from kgml.loaders.sources import open_sources
 from kgml.study.settings import Study
+
+# The features themselves, and one fit of the leanest of the default models.
+_BYTES_A_VALUE = 45
 
 
 def projection_for(reading: Reading, selection: Selection, past_only: bool = False) -> Projection:
@@ -24,6 +28,13 @@ def prepare(study: Study) -> Projection:
     if study.regimes and study.by:
         raise UsageError("Give --regimes or --by, not both.")
     projection = projection_for(study.part(Reading), study.part(Selection), "temporal" in study.split)
+    nodes, features = projection.graph.features.shape
+    require_memory(
+        "Training",
+        _BYTES_A_VALUE * nodes * features,
+        f"{nodes:,} nodes with {features:,} features",
+        "use fewer features (--features, --drop), fewer periods (--period) or larger areas (--level)",
+    )
     if not study.regimes:
         return projection
     graph = projection.graph

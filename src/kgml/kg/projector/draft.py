@@ -8,12 +8,15 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from kgml.base.memory import require_memory
 from kgml.kg.cube import Structure
 from kgml.kg.geography import WGS84, Geography
 from kgml.kg.indicator import Indicator
 from kgml.kg.periods import Period, parse_periods
 from kgml.kg.projector.columns import NONE, Column
 from kgml.kg.projector.levels import names_of
+
+_BYTES_A_NODE = 250
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +79,12 @@ def area_nodes(areas: pd.Index, periods: Mapping[str, Period], panel: bool) -> p
     """A node for each area or, in a panel, for each area in each period."""
     if not panel:
         return pd.DataFrame({"site": areas, "period": next(iter(periods), NONE)}, areas, dtype="str")
+    require_memory(
+        "The panel",
+        _BYTES_A_NODE * len(areas) * len(periods),
+        f"{len(areas):,} areas in {len(periods):,} periods",
+        "take fewer periods (--period A..B) or larger areas (--level)",
+    )
     cells = pd.MultiIndex.from_product([areas, pd.Index(periods, dtype="str")], names=["site", "period"])
     nodes = cells.to_frame(index=False)
     texts = nodes["period"].map({code: period.text for code, period in periods.items()})

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from kgml.base.memory import memory_limit, require_memory
 from kgml.base.progress import step
 from kgml.kg.cube import Cube, Structure
 from kgml.kg.geography import Geography
@@ -22,6 +23,7 @@ from kgml.kg.terms import folded
 
 MOST_COLUMNS = 150
 _PROBED_SITES = 60
+_BYTES_A_VALUE = 18
 
 
 def named_cubes(source: Source, patterns: Sequence[str]) -> set[str] | None:
@@ -122,6 +124,7 @@ def join_columns(
 ) -> list[Feature]:
     """Each column as a feature, less those with nothing for the nodes. `check` refuses an unknown --static."""
     joiner, zeros = Joiner(draft), selection.absent == "zero"
+    _check_room(joiner, columns)
     taken = [feature.name for feature in (*draft.features, *surfaces)]
     names = naming.name_columns(columns, taken, draft.structure.iri)
     everything = any(folded(pattern) == "all" for pattern in selection.static)
@@ -162,6 +165,19 @@ def join_columns(
             "--statistic",
         )
     return features
+
+
+def _check_room(joiner: Joiner, columns: Sequence[Column]) -> None:
+    nodes = len(joiner.draft.nodes)
+    # Only a column of these areas becomes a feature, and finding which those are takes a while.
+    if _BYTES_A_VALUE * nodes * len(columns) > memory_limit():
+        count = sum(joiner.match(column) is not None for column in columns)
+        require_memory(
+            "The graph",
+            _BYTES_A_VALUE * nodes * count,
+            f"{nodes:,} nodes with {count:,} features",
+            "name fewer cubes (--features), or take fewer periods (--period) or larger areas (--level)",
+        )
 
 
 def _children(draft: Draft, geography: Geography) -> pd.Series:

@@ -6,6 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.parsers import expat
@@ -14,15 +15,12 @@ import numpy as np
 
 from kgml.base.errors import DataError
 from kgml.base.progress import step
-from kgml.loaders.unpack import decoded, read_bytes
+from kgml.loaders.unpack import check_ratio, decoded, read_bytes
 
 BLOCK = 2**24
 MAX_LINE = 2**27
 MAX_DEPTH = 500
 MAX_ENTITY = 4096
-# Cubes pack about 50 to 1. Past the first `_ALWAYS` bytes, a gzip file may unpack to this many times its size.
-MAX_RATIO = 300
-_ALWAYS = 2**27
 Block = bytes | bytearray
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -58,10 +56,7 @@ def _whole_lines(path: Path) -> Iterator[tuple[Block, int]]:
             if len(rest) >= MAX_LINE:
                 raise DataError(f"{path} has a line of more than {MAX_LINE // 2**20} MB. Is it RDF?")
             unpacked += len(block)
-            if unpacked > max(_ALWAYS, MAX_RATIO * file.tell()):
-                raise DataError(
-                    f"{path} unpacks to more than {MAX_RATIO} times its size. If you trust it, gunzip it first."
-                )
+            check_ratio(unpacked, file.tell(), path)
             block += b"" if block.endswith(b"\n") else b"\n"
             yield block, file.tell()
 
@@ -77,6 +72,14 @@ def blocks(path: Path, encoding: str | None = None) -> Iterator[Block]:
                 yield _recoded(block, path, encoding)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise DataError(f"{path} cannot be read: {error}. If it was downloaded, fetch it again.") from error
+
+
+def statements_in(path: Path) -> float:
+    """About how many statements a file of the Turtle family has, if the rest is like its first megabyte."""
+    with path.open("rb") as file, suppress(gzip.BadGzipFile, EOFError, zlib.error):
+        start = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(2**20)
+        return len(re.findall(rb";\s|\.[ \r]*\n", start)) * path.stat().st_size / max(file.tell(), 1)
+    return 0
 
 
 def _recoded(data: Block, path: Path, encoding: str | None) -> Block:

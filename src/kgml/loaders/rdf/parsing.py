@@ -14,7 +14,8 @@ from typing import Any
 import polars as pl
 import pyoxigraph as ox
 
-from kgml.base.errors import DataError
+from kgml.base.errors import DataError, listed
+from kgml.base.memory import require_memory
 from kgml.loaders.rdf import content
 from kgml.loaders.rdf.lines import read_block, read_quads
 from kgml.loaders.rdf.terms import literal
@@ -22,6 +23,7 @@ from kgml.loaders.rdf.triples import Part, Triples
 from kgml.loaders.unpack import HEAD, read_bytes, suffix_of
 
 _BATCH = 100_000
+_BYTES_A_STATEMENT = 80
 _FORMAT = ox.RdfFormat
 
 
@@ -166,8 +168,15 @@ def _file_parts(path: Path, number: int, encoding: str | None) -> Iterator[Part]
 
 def read(paths: Sequence[Path], encoding: str | None = None) -> Triples:
     """The files as one graph: named graphs are merged, and each file's blank nodes are its own."""
-    files = enumerate(sorted({path.resolve(): path for path in paths}.values()))
-    return Triples.union(part for number, path in files for part in _file_parts(path, number, encoding))
+    files = sorted({path.resolve(): path for path in paths}.values())
+    count = sum(map(content.statements_in, files))
+    require_memory(
+        f"Reading {listed((path.name for path in files), 2)}",
+        _BYTES_A_STATEMENT * count,
+        f"some {count / 1e6:,.1f} million statements",
+        "give fewer files, or load them into a triple store and give its endpoint as --source",
+    )
+    return Triples.union(part for n, path in enumerate(files) for part in _file_parts(path, n, encoding))
 
 
 def from_quads(statements: Iterable[ox.Quad | ox.Triple]) -> Triples:

@@ -24,6 +24,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kgml.base.errors import DataError
+from kgml.base.memory import require_memory
 from kgml.base.progress import Note
 from kgml.loaders import unpack
 from kgml.loaders.cache import file_key
@@ -32,6 +33,7 @@ from kgml.loaders.tables import spellings
 HEAD_ROWS = 100
 MAX_COLUMNS = 20_000
 MAX_CELLS = 200_000_000
+_BYTES_A_BYTE = 6
 _TEXT = pa.large_string()
 _SEPARATORS = "\t;|^,"
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum)\W*|합계|총계")
@@ -192,7 +194,12 @@ def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
     """Every sheet of a workbook, or the one of a text file. The content tells which it is."""
     if _is_workbook(path):
         return _workbook(path, None)
-    return [_delimited(path, unpack.decoded(unpack.read_bytes(path), path, encoding), whole=True)]
+    size = len(data := unpack.read_bytes(path))
+    advice = "leave out rows or columns, or save it as Parquet"
+    require_memory(f"Reading {path}", _BYTES_A_BYTE * size, f"{size / 1e6:,.0f} MB of text", advice)
+    text = unpack.decoded(data, path, encoding)
+    del data
+    return [_delimited(path, text, whole=True)]
 
 
 def head(path: Path, encoding: str | None = None) -> list[Sheet]:
