@@ -271,3 +271,11 @@ def test_a_closed_portal_that_shows_a_page(set_portals, closed_portals):
             DataError, match=r"(?s)not a SPARQL endpoint.*kgml cubes road deaths --source data\.gov"
         ):
             kgml.pull("http://statistics.gov.scot/data/road-deaths")
+
+
+def test_ckan_gets_its_token_bare_and_is_asked_for_private_datasets(successor, monkeypatch):
+    monkeypatch.setenv("KGML_AUTH_HOST", successor.url)
+    monkeypatch.setenv("KGML_TOKEN", "key")
+    kgml.cubes(source="data.gov.scot")
+    sent = {(r.headers["Authorization"], r.parameters["include_private"]) for r in successor.requests}
+    assert sent == {("key", "true")}

@@ -75,7 +75,8 @@ def _files(source: str, reading: Reading) -> list[Path]:
         return [example_file(source.removeprefix("example:"))]
     if not (path := existing(source)).is_dir():
         return [path]
-    visible = (file for file in sorted(path.rglob("[!.]*")) if file.is_file())
+    inside = sorted(file for file in path.rglob("*") if file.is_file())
+    visible = (file for file in inside if "/." not in f"/{file.relative_to(path).as_posix()}")
     if found := [file for file in visible if names_a_file(file.name) and parsing.syntax_of(file)]:
         return found
     raise DataError(f"{path} holds no RDF files.")
@@ -84,7 +85,7 @@ def _files(source: str, reading: Reading) -> list[Path]:
 def _quads(source: Any, reading: Reading) -> Iterator[ox.Quad]:
     if isinstance(source, str):
         for path in _files(source, reading):
-            yield from parsing.quads(path)
+            yield from parsing.quads(path, reading.encoding)
     elif isinstance(source, ox.Store | ox.Dataset):
         yield from source
     elif hasattr(source, "namespace_manager"):

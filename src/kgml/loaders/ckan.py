@@ -16,6 +16,7 @@ from kgml.kg.terms import as_iri, local_name
 from kgml.loaders.downloads import download, latest
 from kgml.loaders.files import load_files
 from kgml.loaders.reading import Reading
+from kgml.queries.credentials import Credentials, credentials_for, parse_url
 from kgml.queries.http import Session
 
 _PAGE = 200
@@ -84,7 +85,12 @@ class Catalogue:
     """The `Source` for the CKAN site at `url`: its root, or any address of its API."""
 
     def __init__(self, url: str, reading: Reading) -> None:
-        self._session = Session(re.split(r"/api(?:/\d+)?(?:/action|/?$)", url)[0].rstrip("/") + "/")
+        site = re.split(r"/api(?:/\d+)?(?:/action|/?$)", url)[0].rstrip("/") + "/"
+        # CKAN takes a token with no scheme before it, and lists private datasets only when asked to.
+        given = credentials_for(parse_url(site))
+        tokens = {name: value.removeprefix("Bearer ") for name, value in given.headers.items()}
+        self._session = Session(site, Credentials(given.login, tokens))
+        self._scope = {"include_private": True} if tokens else {}
         self._reading = reading
         self._held: dict[str, Holdings] = {}
         self._notes: list[Note] = []
@@ -114,7 +120,7 @@ class Catalogue:
         try:
             while True:
                 page = self._action(
-                    "package_search", q=query, sort="name asc", rows=_PAGE, start=len(packages)
+                    "package_search", q=query, sort="name asc", rows=_PAGE, start=len(packages), **self._scope
                 )
                 known = len(packages)
                 packages |= {package["name"]: package for package in page["results"]}

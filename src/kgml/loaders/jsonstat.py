@@ -105,7 +105,9 @@ def _cube(name: str, dataset: Mapping[str, Any], path: Path, reading: Reading) -
     units = {}
     for code, unit in categories[metric].get("unit", {}).items() if metric else ():
         if text := unit.get("label") or unit.get("base") or unit.get("symbol"):
-            units[code] = text
+            # A label, such as "millions of euros", takes in the multiplier. The base unit does not.
+            power = 0 if unit.get("label") else unit.get("multiplier")
+            units[code] = f"10^{power} {text}" if power else text
     labels = {
         cube_iri(name): dataset.get("label") or name,
         **{d: described[d].get("label") or d for d in ids},

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from kgml.base.errors import DataError
@@ -12,12 +13,12 @@ from kgml.kg.cube import Cube, Structure
 from kgml.kg.source import Holdings
 from kgml.kg.vocabulary import STATUS, UNIT
 from kgml.loaders.merge import merge_holdings
+from kgml.loaders.multipliers import is_multiplier, multiplied, multiplier_note, power_of
 from kgml.loaders.reading import Reading
 from kgml.loaders.tables.areal import require_codes
 from kgml.loaders.tables.columns import Column, cube_iri
 from kgml.loaders.tables.long import labelled, named_places, with_roles
 from kgml.loaders.tables.read import Sheet, Table, head, key, read_sheets
-from kgml.loaders.tables.spellings import parse_numbers
 
 _VALUE, _TIME = "OBS_VALUE", "TIME_PERIOD"
 _ENVELOPE = {
@@ -30,7 +31,7 @@ _ENVELOPE = {
     "serieskey",
     "obskey",
 }
-_ATTRIBUTE = re.compile(r"(?i)obs_.*|.*_status|unit_mult|decimals|comment.*|time_format|base_per")
+_ATTRIBUTE = re.compile(r"(?i)obs_.*|.*_status|unit_mult(iplier)?|decimals|comment.*|time_format|base_per")
 
 
 def _id(header: str) -> str:
@@ -95,10 +96,12 @@ def _cube(table: Table, flow: str, reading: Reading) -> Holdings:
     require_codes(table, {term: data[term] for term in dimensions})
     attributes = {term: data.pop(term) for term in list(data) if term not in (*dimensions, _VALUE)}
     every = {key(term): values for term, values in (data | attributes).items()}
-    # Values stay as published, unless some are in thousands and others in millions.
-    if (powers := every.get("unitmult")) is not None and powers.nunique() > 1:
-        data[_VALUE] = data[_VALUE] * 10.0 ** parse_numbers(powers.astype("str"), table.where).fillna(0)
-        attributes = {term: values for term, values in attributes.items() if values is not powers}
+    notes = list(table.notes)
+    for term in list(filter(is_multiplier, attributes)):
+        codes = attributes.pop(term).cat
+        powers = np.array([*(power_of(code, table.source) for code in codes.categories), 0])[codes.codes]
+        data[_VALUE] = pd.Series(multiplied(data[_VALUE].to_numpy(), powers), data[_VALUE].index)
+        notes += [multiplier_note(labels[iri])] if powers.any() else []
     for term, names in ((UNIT, ("unitmeasure", "unit")), (STATUS, ("obsstatus", "obsflag"))):
         if found := next((name for name in names if name in every), None):
             attributes = {t: v for t, v in attributes.items() if key(t) != found} | {term: every[found]}
@@ -107,7 +110,7 @@ def _cube(table: Table, flow: str, reading: Reading) -> Holdings:
     spatial = [term for term in dimensions if key(term) in ("refarea", "geo")]
     cube = with_roles(cube, reading, spatial, [term for term in dimensions if key(term) == key(_TIME)])
     area = cube.structure.area_dimension
-    return Holdings((cube,), named_places(cube.codes(area), code_labels.get(area or "", {})), table.notes)
+    return Holdings((cube,), named_places(cube.codes(area), code_labels.get(area or "", {})), tuple(notes))
 
 
 def load(paths: Sequence[Path], reading: Reading) -> Holdings:

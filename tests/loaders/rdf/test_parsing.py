@@ -218,7 +218,7 @@ def test_input_past_a_limit_is_refused(read, monkeypatch):
         read("a.rdf", f'<!DOCTYPE r [<!ENTITY e0 "x">{entities}]>{XML}</rdf:RDF>')
     with pytest.raises(DataError, match="16 MB"):
         read("a.ttl", '<a:s> <a:p> "' + "x" * 17_000_000 + '" .')
-    monkeypatch.setattr(content, "_ALWAYS", 1000)
+    monkeypatch.setattr("kgml.loaders.unpack._ALWAYS", 1000)
     with pytest.raises(DataError, match="times its size"):
         read("a.nt.gz", gzip.compress(b"\n" * 2_000_000))
     monkeypatch.setattr(content, "BLOCK", 100)
@@ -236,3 +236,24 @@ def test_graphs_in_memory():
     assert statements(parsing.from_quads(store)) == expected
     assert statements(parsing.from_rdflib(rdflib.Dataset().parse(data=text, format="trig"))) == expected
     assert statements(parsing.from_rdflib(rdflib.Graph().parse(data=LINE, format="nt"))) == ONE
+
+
+@pytest.mark.parametrize(
+    "wkt",
+    [
+        "POINT (129 35)",
+        "POINT (35 129)",
+        "<http://www.opengis.net/def/crs/OGC/1.3/CRS84> POINT (129 35)",
+        "<http://www.opengis.net/def/crs/EPSG/0/4326> POINT (35 129)",
+        "<http://www.opengis.net/def/crs/EPSG/0/4326> POINT (129 35)",
+        "<http://www.opengis.net/def/crs/EPSG/0/5179> POINT (1668000 1137000)",
+        "SRID=5179;POINT (1137000 1668000)",
+    ],
+)
+def test_each_crs_has_its_own_axis_order_and_an_empty_literal_is_no_fault(wkt):
+    from kgml.loaders.rdf.shapes import shapes_of
+
+    as_wkt = "http://www.opengis.net/ont/geosparql#asWKT"
+    shapes, notes = shapes_of(Triples.of(["urn:a", "urn:b"], [as_wkt] * 2, [f'"{wkt}"', '""']), None)
+    assert [(round(point.x, 1), round(point.y, 1)) for point in shapes] == [(129, 35)]
+    assert notes == []

@@ -13,6 +13,7 @@ from kgml.kg.cube import OBSERVATION, Cube, Structure
 from kgml.kg.source import Holdings
 from kgml.kg.vocabulary import MEASURE_TYPE, QB, RECORD, SITE, TYPE, UNIT
 from kgml.loaders import roles
+from kgml.loaders.multipliers import is_multiplier, multiplied, multiplier_note, no_multiplier, power_of
 from kgml.loaders.rdf import labels, terms, values
 from kgml.loaders.rdf.components import component, declared
 from kgml.loaders.rdf.geography import geography_of
@@ -113,10 +114,36 @@ def _tabulate(observations: Observations, structure: Structure, language: str) -
         )
         notes.append(Note("reading", f"{text} Each value has a row."))
     table = pd.DataFrame({term: _column(choices[term], codes) for term, codes in columns.items()}, copy=False)
+    notes += _multiply_out(table, origins, observations, structure)
     names = triples.text(observations.ids[origins])
     if not names.str.starts_with("_:").any():
         table[OBSERVATION] = pd.array(names.to_arrow(), dtype="str")
     return Cube(structure, table), notes
+
+
+def _multiply_out(
+    table: pd.DataFrame, origins: np.ndarray, observations: Observations, structure: Structure
+) -> list[Note]:
+    """Apply the unit multiplier of each row, else of its measure, else of the dataset. Its column then says 0."""
+    triples, applied = observations.triples, False
+    for measure in (m for m in structure.measures if table[m].dtype.kind == "f"):
+        stated = {*structure.attributes, *observations.shared, *triples.describe(measure)}
+        for term in sorted(filter(is_multiplier, stated - {*structure.dimensions, *structure.measures}))[:1]:
+            above = triples.objects([measure], term) or observations.shared.get(term, ["0"])
+            powers = np.full(len(observations), power_of(terms.text(above[0]), structure.title))
+            rows, ids = observations.cells(term, from_dataset=False)
+            at, used = pd.factorize(ids)
+            own = [power_of(code or "0", structure.title) for code in values.codes(triples.text(used))]
+            powers[rows] = np.array(own, dtype=int)[at]
+            table[measure] = multiplied(table[measure].to_numpy(), powers[origins])
+            applied |= powers.any()
+    for term in filter(is_multiplier, structure.attributes) if applied else ():
+        held = table[term]
+        numeric = held.dtype.kind == "f"
+        table[term] = (
+            held * 0 + 0 if numeric else held.map(no_multiplier, na_action="ignore").astype("category")
+        )
+    return [multiplier_note(structure.title)] if applied else []
 
 
 def _column(choices: np.ndarray | pd.Index, codes: np.ndarray) -> np.ndarray | pd.Categorical:

@@ -18,10 +18,10 @@ _PREFIX = r"^\s*(<[^>]*>|SRID=\d+;)\s*"
 
 def _projected(shapes: np.ndarray, prefix: str, crs: str | None) -> np.ndarray:
     """GeoSPARQL: no prefix means longitude first, and a named system has its own order of axes."""
-    if not prefix and np.nanmax(np.abs(shapely.bounds(shapes)), initial=0) <= 360:
-        return shapes
-    if prefix.endswith("CRS84>"):
-        return shapes
+    x, y = (np.nanmax(np.abs(shapely.bounds(shapes)[:, axis::2]), initial=0) for axis in (0, 1))
+    if (not prefix and max(x, y) <= 360) or prefix.endswith("CRS84>"):
+        # Publishers mix the two orders up. That shows only where a latitude would pass 90.
+        return shapely.transform(shapes, np.fliplr) if x <= 90 < y else shapes
     from pyproj import CRS, Transformer
     from pyproj.exceptions import CRSError
 
@@ -36,9 +36,7 @@ def _projected(shapes: np.ndarray, prefix: str, crs: str | None) -> np.ndarray:
         raise DataError(
             f"The geometries are in {prefix or crs}, which is not a known CRS. Give --crs EPSG:CODE."
         ) from None
-    # Publishers often put longitude first under EPSG:4326 too. That shows only where a latitude passes 90.
-    swapped = system.is_geographic and np.nanmax(np.abs(shapely.bounds(shapes)[:, ::2]), initial=0) > 90
-    x_first = swapped or not prefix.startswith("<")
+    x_first = (system.is_geographic and x > 90) or not prefix.startswith("<")
     transformer = Transformer.from_crs(system, "OGC:CRS84", always_xy=bool(x_first))
     return shapely.transform(shapes, transformer.transform, interleaved=False)
 
@@ -46,7 +44,7 @@ def _projected(shapes: np.ndarray, prefix: str, crs: str | None) -> np.ndarray:
 def _parsed(literals: pl.Series, crs: str | None) -> np.ndarray:
     text = terms.texts(literals)
     prefixes = text.str.extract(_PREFIX).fill_null("")
-    text = text.str.replace(_PREFIX, "").str.strip_chars()
+    text = text.str.replace(_PREFIX, "").str.strip_chars().replace("", "GEOMETRYCOLLECTION EMPTY")
     written, is_json = text.to_numpy(), text.str.starts_with("{").to_numpy()
     shapes = np.full(len(written), None)
     # GEOS reads nested collections by recursion.
