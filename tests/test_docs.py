@@ -17,6 +17,7 @@ SELF_CONTAINED = [
     "training.md",
     "explaining.md",
     "publishing.md",
+    "report.md",
     "architecture.md",
     "tutorial.md",
 ]
