@@ -85,3 +85,9 @@ def test_a_complaint_in_json_is_passed_on():
         pytest.raises(kgml.DataError, match=r"rejected the query: Lexical error at line 1$"),
     ):
         kgml.query("SELECT oops {}", source=server.url)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_comment_ends_with_its_line(tmp_path, end):
+    (tmp_path / "q.rq").write_bytes(f"# All{end}SELECT (1 AS ?one) {{}}{end}".encode())
+    assert kgml.query(tmp_path / "q.rq", source="example:georgia")["one"].tolist() == [1]

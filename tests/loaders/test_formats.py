@@ -126,3 +126,8 @@ def test_csvw_opens_nothing_outside_its_folder(tmp_path):
     metadata = write(tmp_path, "inner/m.json", csvw("").replace("t.csv", "../t.csv"))
     with pytest.raises(DataError, match="not beside it"):
         cube_of(metadata)
+
+
+def test_an_sdmx_code_with_no_label_leaves_the_others_their_codes(tmp_path):
+    text = "DATAFLOW,geo,TIME_PERIOD,OBS_VALUE\nX:A(1),AT:Austria,2020,2\nX:A(1),XK,2020,3\n"
+    assert values(cube_of(write(tmp_path, "t.csv", text)), "OBS_VALUE", "geo") == {"AT": 2, "XK": 3}

@@ -29,7 +29,7 @@ def read_query(given: str | Path) -> Query:
         r"(?i)[{<]|^\s*(SELECT|ASK|CONSTRUCT|DESCRIBE)\s+[?$*(]", given
     ):
         path = existing(given)
-        given = decoded(read_bytes(path), path)
+        given = re.sub(r"\r\n?", "\n", decoded(read_bytes(path), path))
     return Query.parse(given)
 
 

@@ -31,6 +31,7 @@ _ENVELOPE = {
     "serieskey",
     "obskey",
 }
+_LABELLED = re.compile(r"(?!\d{4}-\S+T\d\d:)[\w@$.-]+: ?\S")
 _ATTRIBUTE = re.compile(r"(?i)obs_.*|.*_status|unit_mult(iplier)?|decimals|comment.*|time_format|base_per")
 
 
@@ -65,12 +66,10 @@ def _coded(table: Table, column: str, label: str | None, labels: dict[str, str])
     text = codes.cat.categories
     if label:
         labels |= table.text(label).groupby(codes, observed=True).first().dropna().to_dict()
-    elif (
-        len(text) and text.str.match(r"[\w@$.-]+: ?\S").all() and not text.str.match(r"\d{4}-\S+T\d\d:").any()
-    ):
-        parts = text.str.split(":", n=1)
-        labels |= {code: name.strip() for code, name in parts}
-        codes = codes.map(dict(zip(text, parts.str[0], strict=True))).astype("category")
+    elif (both := list(filter(_LABELLED.match, text))) and 2 * len(both) >= len(text):
+        parts = {cell: cell.partition(":") for cell in both}
+        labels |= {code: name.strip() for code, _, name in parts.values()}
+        codes = codes.map({cell: parts.get(cell, [cell])[0] for cell in text}).astype("category")
     return codes
 
 
