@@ -243,6 +243,20 @@ def test_a_click_shows_the_place(towns, opened):
     assert numbers(reader.choose(model="ols by group").facts["Predicted"]) == [round(part["predicted"])]
 
 
+def test_a_click_finds_its_place_after_zooming_and_dragging(towns, opened):
+    reader = opened(towns)
+    page, spots = reader.page, reader.spots()
+    page.click("#closer")
+    view, cell = page.locator(".view").bounding_box(), 2 * (spots[1]["x"] - spots[0]["x"])
+    x, y = view["x"] + spots[40]["x"], view["y"] + spots[40]["y"]
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x - cell, y, steps=4)
+    page.mouse.up()
+    page.mouse.click(x, y - cell)
+    assert reader.settle().texts("#place h3") == ["Town 50"]
+
+
 def test_search_finds_names_and_codes_as_typed(towns, opened):
     reader = opened(towns)
     for typed, name in {"COTE d": "Côte d'Or", "우동": KOREAN, "t07": "Town 7", "town 7": "Town 7"}.items():
@@ -323,7 +337,7 @@ def test_a_panel_has_its_periods_and_drops_the_earliest_to_stay_small(tmp_path, 
     reader = opened(run).find("Ohio")
     assert "To keep this file small" in reader.texts("#map")[0]
     assert numbers(reader.facts["Predicted"]) == [round(rows["predicted"].iloc[-1])]
-    assert reader.choose(period="1980").facts["Observed"] == "no value"
+    assert reader.choose(period="1980").facts["Observed"] == "not in this file"
 
 
 def test_places_with_no_geometry_and_many_classes(tmp_path, opened):

@@ -128,7 +128,7 @@ def effect_curves(results: Results, each: Explained, top: int = CURVES) -> Figur
     panel = rows.index.map(dict(zip(names, results.row_labels(names), strict=True)))
     table = pd.DataFrame({"panel": panel, "at": rows["at"].to_numpy(), "value": rows["value"].to_numpy()})
     change = words.Change.of(results.task, each.explanation.scale)
-    x = number("at", scale={"zero": False, "nice": False}, axis=style.SHORT)
+    x = number("at", scale={"zero": False, "nice": False}, axis={"tickCount": 4})
     line = mark(
         "line", {"x": x, "y": number("value", f"effect{change.note}")}, color=style.BLUE, point={"size": 12}
     )

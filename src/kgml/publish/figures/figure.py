@@ -5,6 +5,7 @@ Text from the data only ever appears as a value or a title, never as a field's n
 
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +17,7 @@ import pandas as pd
 
 from kgml.base.errors import unknown
 from kgml.base.files import writing_file
-from kgml.publish.figures.style import CONFIG, Spec
+from kgml.publish.figures.style import CONFIG, KOREAN_FONTS, LATIN_FONTS, Spec
 
 FORMATS = ("png", "svg", "pdf")
 # Pixels of a PNG to each point: 288 dots per inch.
@@ -62,10 +63,15 @@ class Figure:
 
     def to_dict(self) -> Spec:
         """The whole Vega-Lite specification."""
-        spec = self.bare()
+        spec = {**self.bare(), "title": self.title}
+        # The converter takes the first font of the list that exists, and for a letter that this lacks, any font.
+        korean = re.search("[가-힣]", json.dumps(spec, ensure_ascii=False))
         if self.shapes:
             spec["datasets"]["shapes"] = self.shapes()
-        return {**spec, "title": self.title, "config": CONFIG}
+        return {
+            **spec,
+            "config": CONFIG | {"font": f"{KOREAN_FONTS}, {LATIN_FONTS}, sans-serif"} if korean else CONFIG,
+        }
 
     def to_altair(self) -> Any:
         """An Altair chart, to restyle or combine."""

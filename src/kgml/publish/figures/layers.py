@@ -255,6 +255,7 @@ class Layers:
 
     def _explained(self, each: Explained) -> Iterator[Layer]:
         change, values = words.Change.of(self.task, each.explanation.scale), each.explanation.values
+        note = change.note and f", {change.note.strip(' ()')}"
         for name, column in each.wide.items():
             found, label = self.spots.mean(column), self.results.label(str(name))
             if each.kind == "attributions":
@@ -262,7 +263,7 @@ class Layers:
                 layer = self._numbers("attribution", title, change.shown(found), change.unit, each.signed)
             else:
                 mixed = bool((found < 0).any() and (found > 0).any())
-                layer = self._numbers("coefficient", f"Coefficient of {label}{change.note}", found, "", mixed)
+                layer = self._numbers("coefficient", f"Coefficient of {label}{note}", found, "", mixed)
             yield replace(layer, feature=str(name))
         if "local_r2" in values:
             yield self._numbers("local-r2", "Local R²", self.spots.mean(values["local_r2"], each.rows))

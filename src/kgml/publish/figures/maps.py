@@ -47,7 +47,13 @@ def _sites(atlas: Atlas, encoding: Spec, transform: list[Spec], **looks: object)
     kinds = {
         "datum.geometry": mark("geoshape", encoding, clip=True, **border, **looks),
         "!datum.geometry": mark(
-            "circle", encoding | at(), clip=True, size=size, opacity=1, **border, **looks
+            "circle",
+            encoding | at(),
+            clip=True,
+            size=size,
+            opacity=1,
+            **border | {"strokeWidth": 0.3},
+            **looks,
         ),
     }
     return [

@@ -110,9 +110,10 @@ def predicted_against_actual(results: Results, model: str | None = None) -> Figu
     ends = [low / 1.1, high * 1.1] if task.transform else [low - (high - low) / 20, high + (high - low) / 20]
     table["predicted"] = table["predicted"].clip(*ends)
     scale = {"domain": ends, "type": "log" if task.transform else "linear", "nice": False}
-    axis = dict(style.SHORT)
+    axis: Spec = {"tickCount": 4}
     if task.transform and high > 4 * low:
         steps = np.outer(10.0 ** np.arange(-12, 16), [1, 2, 5] if high < 300 * low else [1]).ravel()
+        axis["format"] = ".6~g"
         axis["values"] = steps[(steps >= ends[0]) & (steps <= ends[1])].tolist()
     x, y = (number(name, name, scale=scale, axis=axis) for name in ("observed", "predicted"))
     many = count > 600

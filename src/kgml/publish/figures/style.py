@@ -16,19 +16,22 @@ AMOUNTS = ("#f3f7b5", "#c7e9b4", "#7fcdbb", "#41b6c4", "#1d91c0", "#225ea8", "#0
 SIGNED = ("#2166ac", "#67a9cf", "#c4deed", "#f3f0ea", "#fbcdb3", "#ef8a62", "#b2182b")
 LOWERS, RAISES, UNSIGNED, PALE = "#2f79b5", "#cf5246", "#7d8896", "#a9c4d9"
 
+LATIN_FONTS = "Helvetica, Arial, 'Liberation Sans'"
+KOREAN_FONTS = "'Noto Sans CJK KR', 'Apple SD Gothic Neo', 'Malgun Gothic', NanumGothic"
+
 WIDTH = 460
 PANEL = 200
 
-# For an axis whose numbers may be of any size.
-SHORT: Spec = {
-    "labelExpr": "replace(format(datum.value, abs(datum.value) < 1e4 ? '~g' : '~s'), 'G', 'bn')",
-    "tickCount": 4,
-}
+# 0.5, 200k, 2bn, 1e+17.
+_SHORT = (
+    "abs(datum.value) < 1e4 ? datum.label || format(datum.value, '~g') : "
+    "replace(format(datum.value, abs(datum.value) < 1e12 ? '~s' : '~e'), 'G', 'bn')"
+)
 
 _TEXT = {"labelColor": INK, "titleColor": MUTED, "labelFontSize": 11, "titleFontSize": 11}
 _GUIDE = {**_TEXT, "titleFontWeight": "normal"}
 CONFIG: Spec = {
-    "font": "Helvetica, Arial, 'Liberation Sans', 'Noto Sans CJK KR', 'Malgun Gothic', sans-serif",
+    "font": f"{LATIN_FONTS}, {KOREAN_FONTS}, sans-serif",
     "background": "white",
     "padding": {"left": 6, "top": 6, "right": 14, "bottom": 6},
     "aria": False,
@@ -36,7 +39,7 @@ CONFIG: Spec = {
     "view": {"stroke": None},
     "title": {"anchor": "start", "color": INK, "fontSize": 13, "offset": 12},
     "axis": {**_GUIDE, "domain": False, "ticks": False, "labelPadding": 6, "gridColor": FAINT},
-    "axisQuantitative": {"tickCount": 5, "labelColor": MUTED, "titlePadding": 8},
+    "axisQuantitative": {"tickCount": 5, "labelColor": MUTED, "titlePadding": 8, "labelExpr": _SHORT},
     "legend": {**_GUIDE, "orient": "top", "title": None, "offset": 8, "labelLimit": 240},
     "header": {**_GUIDE, "title": None, "labelFontWeight": "bold", "labelAnchor": "start", "labelPadding": 6},
     "facet": {"spacing": 22},

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kgml.analysis.problem import Task
+from kgml.analysis.problem import LAGS, Task
 from kgml.kg.graph import GeoGraph
-from kgml.models.base import BASE, HISTORY, LOCATION, NEIGHBOURS
+from kgml.kg.projector.account import counted
+from kgml.models.base import BASE, HISTORY, LOCATION, NEIGHBOURS, past_feature
 
 METRICS = {
     "r2": "R²",
@@ -20,6 +21,7 @@ METRICS = {
     **{name: name.upper() for name in ("rmse", "mae", "f1", "auc", "vif")},
 }
 _PLAYERS = {LOCATION: "Location", NEIGHBOURS: "Neighbours", HISTORY: "Its own past", BASE: "Intercept"}
+_PLAYERS |= {past_feature(lag): f"Target {counted(lag, 'period')} before" for lag in range(1, LAGS + 1)}
 # XML, and so SVG, cannot hold these.
 _CONTROLS = re.compile("[\x00-\x1f\x7f\ufffe\uffff]")
 

@@ -28,13 +28,14 @@ def of_numbers(values: np.ndarray, *, rough: bool = False) -> str:
 
 
 class Blobs:
-    """The page refers to each piece by its position."""
+    """The page refers to each piece by its position. Equal ones, such as a static feature's periods, are one."""
 
     def __init__(self) -> None:
-        self.pieces: list[str] = []
+        self.pieces: dict[str, int] = {}
         self.size = 0
 
     def add(self, piece: str) -> int:
-        self.pieces.append(piece)
-        self.size += len(piece)
-        return len(self.pieces) - 1
+        if piece not in self.pieces:
+            self.pieces[piece] = len(self.pieces)
+            self.size += len(piece)
+        return self.pieces[piece]

@@ -83,7 +83,11 @@ def _by_need(layers: Layers) -> list[tuple[int, int]]:
 
 def _described(results: Results, layer: Layer) -> dict[str, Any]:
     kept = ("kind", "title", "heading", "maker", "model", "method", "feature", "unit", "signed", "classes")
-    about = {name: getattr(layer, name) for name in kept} | {"legend": asdict(layer.legend), "pieces": {}}
+    about = {name: getattr(layer, name) for name in kept} | {
+        "legend": asdict(layer.legend),
+        "pieces": {},
+        "omitted": [],
+    }
     return about | {"row": words.two_lines(results.label(layer.feature)), "rough": layer.kind in _ROUGH}
 
 
@@ -93,10 +97,11 @@ def map_data(results: Results, store: Blobs) -> dict[str, Any]:
     sites = _sites(results, store)
     attributions = [each for fit in layers.fits for each in fit.explanations if each.kind == "attributions"]
     explanations = [_explanation(layers, each, store) for each in attributions]
-    described, wanted = [_described(results, layer) for layer in layers.all], _by_need(layers)
-    for number, period in wanted:
+    described = [_described(results, layer) for layer in layers.all]
+    for number, period in _by_need(layers):
         if store.size > MOST_BYTES and described[0]["pieces"]:
-            break
+            described[number]["omitted"].append(period)
+            continue
         values = layers.all[number].values.reshape(len(layers.spots.periods), -1)[period]
         piece = blobs.of_numbers(values, rough=described[number]["rough"])
         described[number]["pieces"][period] = store.add(piece)
@@ -105,8 +110,8 @@ def map_data(results: Results, store: Blobs) -> dict[str, Any]:
         "sites": sites,
         "periods": layers.spots.periods,
         "models": [fit.name for fit in layers.fits],
-        "layers": [layer for layer in described if layer["pieces"]],
-        "omitted": len(wanted) - sum(len(layer["pieces"]) for layer in described),
+        "layers": described,
+        "omitted": sum(len(layer["omitted"]) for layer in described),
         "explanations": explanations,
         "drivers": [] if drivers is None else drivers["feature"].tolist(),
         "subgraph": places.subgraph_spec(),

@@ -82,7 +82,7 @@ def _cells(column: pd.Series) -> list[str]:
     if (known % 1 == 0).all():
         spell: Callable[[float], str] = "{:,.0f}".format
     else:
-        spell = "{:z.3f}".format if 0.01 < known.abs().max() < 10 else words.amount
+        spell = "{:z.3f}".format if 0.002 < known.abs().max() < 10 else words.amount
     return ["" if pd.isna(value) else spell(value).replace("-", "−") for value in column]
 
 

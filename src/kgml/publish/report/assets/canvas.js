@@ -80,11 +80,11 @@ class Sheet {
     return Math.min(run.sites.radius * (this.zoom / this.widest) ** 0.4, 9);
   }
 
-  pathOf(site) {
+  pathOf(site, margin = 0) {
     const { path } = this.shapes.get(site);
     if (path) return path;
     const dot = new Path2D();
-    dot.arc(site.x, site.y, this.radius / this.zoom, 0, 7);
+    dot.arc(site.x, site.y, (this.radius + margin) / this.zoom, 0, 7);
     return dot;
   }
 
@@ -113,7 +113,7 @@ class Sheet {
       }
       const shape = this.pathOf(site);
       pen.fill(shape);
-      if (!path || across > 14) outline(shape, "#1c243060", 0.5);
+      if (!path || across > 14) outline(shape, path ? "#a3afbc" : "#1c243070", 0.5);
     }
     for (const { from, to, strength } of this.links) {
       const line = new Path2D(`M${from.x} ${from.y}L${to.x} ${to.y}`);
@@ -123,8 +123,8 @@ class Sheet {
     }
     pen.globalAlpha = 1;
     if (this.shapes.has(this.chosen)) {
-      outline(this.pathOf(this.chosen), "white", 5);
-      outline(this.pathOf(this.chosen), run.colours.ink, 2.2);
+      outline(this.pathOf(this.chosen, 4), "white", 5);
+      outline(this.pathOf(this.chosen, 4), run.colours.ink, 2.2);
     }
     this.drawScale();
   }

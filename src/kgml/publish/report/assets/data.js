@@ -52,6 +52,7 @@ const loadSites = once(async () => {
 // By site, or null where the layer has no values in that period.
 const valuesOf = async (layer, period) => (layer && period in layer.pieces ? numbers(layer.pieces[period]) : null);
 
+const OMITTED = "not in this file";
 const formatter = once((digits) => new Intl.NumberFormat("en", { maximumSignificantDigits: digits }));
 
 function spelled(layer, value) {

@@ -5,7 +5,9 @@ const keyOf = (layer) => [layer.kind, layer.method, layer.feature].filter(Boolea
 
 function offerLayers(select, model) {
   const wanted = select.value, groups = new Map();
-  const layers = run.layers.filter((layer) => ["", model].includes(layer.model) && !["lower", "upper"].includes(layer.kind));
+  const layers = run.layers.filter((layer) => (
+    ["", model].includes(layer.model) && !["lower", "upper"].includes(layer.kind) && Object.keys(layer.pieces).length
+  ));
   for (const layer of layers) {
     const heading = HEADINGS[layer.kind] ?? (layer.model ? "Results" : "Data");
     const label = layer.kind === "attribution" ? `${heading}: ${layer.method}` : heading;
@@ -17,10 +19,11 @@ function offerLayers(select, model) {
   return layers;
 }
 
-function showLegend(layer, values) {
+function showLegend(layer, values, period) {
   const entry = (text, colour) => make("span", {}, make("i", { style: `background: ${colour}` }), text);
   const entries = values ? layer.legend.labels.map((text, at) => entry(text, layer.legend.colours[at])) : [];
-  if (!values || values.some(Number.isNaN)) entries.push(entry(values ? "no value" : "no value in this period", run.colours.blank));
+  const blank = layer.omitted.includes(period) ? OMITTED : "no value";
+  if (!values || values.some(Number.isNaN)) entries.push(entry(blank, run.colours.blank));
   byId("legend").replaceChildren(make("b", {}, layer.heading + (layer.maker && ` (${layer.maker})`)), ...entries);
 }
 
@@ -64,7 +67,7 @@ loadSites().then(async (sites) => {
     const content = place ? await place.content() : extremes(sites, state.layer, found, visit);
     if (mine !== turn) return;
     [layer, values] = [state.layer, found];
-    showLegend(layer, values);
+    showLegend(layer, values, state.period);
     panel.replaceChildren(...content);
     if (sheet) {
       sheet.measure();

@@ -16,7 +16,7 @@ class Place {
   }
 
   async text(layer) {
-    return spelled(layer, await this.value(layer));
+    return layer.omitted.includes(this.period) ? OMITTED : spelled(layer, await this.value(layer));
   }
 
   chart(className, spec, rows) {
@@ -49,12 +49,14 @@ class Place {
     ));
     const all = await Promise.all(layers.map(async (layer) => ({ layer, value: await this.value(layer) })));
     const top = all.filter(({ value }) => value).sort((a, b) => Math.abs(b.value) - Math.abs(a.value));
-    if (!top.length) return [];
+    const omitted = layers.filter((layer) => layer.omitted.includes(this.period)).length;
+    const gap = omitted ? [note(`${omitted} of its ${layers.length} attributions are ${OMITTED}.`)] : [];
+    if (!top.length) return gap;
     const { raises, lowers, blue } = run.colours;
     const rows = top.slice(0, TOP_FEATURES).map(({ layer, value }) => ({
       label: layer.row, value, text: spelled(layer, value), colour: !explanation.signed ? blue : value > 0 ? raises : lowers,
     }));
-    const bars = [make("h4", {}, `Strongest attributions (${explanation.name})`), this.chart("bars", explanation.bars, rows)];
+    const bars = [make("h4", {}, `Strongest attributions (${explanation.name})`), this.chart("bars", explanation.bars, rows), ...gap];
     return explanation.links ? [...bars, ...(await this.subgraph(explanation, top[0].layer.row))] : bars;
   }
 
