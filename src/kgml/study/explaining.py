@@ -146,7 +146,8 @@ def drivers(run: Run, workers: Workers) -> pd.DataFrame:
     test = run.folds()[-1].test
     sample = pd.Index(test.to_series().sample(min(len(test), DRIVER_NODES), random_state=0))
     explanation = answer(run, question, sample, workers)
-    numbers = run.graph.features.select_dtypes("number").loc[sample]
+    # The fold's own graph has a panel's past targets among its features.
+    numbers = run.problem.view(run.folds()[-1]).graph.features.select_dtypes("number").loc[sample]
     effects = explanation.values.pivot(index="node", columns="feature", values="value")
     varying = [name for name in numbers if min(numbers[name].nunique(), effects[name].nunique()) > 1]
     direction = numbers[varying].rank().corrwith(effects[varying].rank())
