@@ -10,6 +10,7 @@ import typer
 
 import kgml
 from kgml.base.errors import KgmlError
+from kgml.commands.screen import printable
 
 # Heading in the help, then each command with its module under kgml.commands.
 _COMMANDS = {
@@ -63,11 +64,11 @@ def main() -> None:
     try:
         app(prog_name="kgml")
     except KgmlError as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(printable(f"Error: {error}"), err=True)
         sys.exit(error.exit_code)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        typer.echo(f"Error: {where}{error.strerror or error}", err=True)
+        typer.echo(printable(f"Error: {where}{error.strerror or error}"), err=True)
         sys.exit(1)
     except MemoryError:
         typer.echo(

@@ -182,3 +182,9 @@ def test_a_file_is_sent_again_after_a_challenge(tmp_path):
     with stand_in(wanting(BASIC)) as server:
         Session(server.url.replace("://", "://ann:s3cr%2Ft@")).request("PUT", content=file).checked()
     assert [request.body for request in server.requests] == [file.read_bytes()] * 2
+
+
+def test_an_answer_packed_twice_is_not_unpacked():
+    reply = Reply(gzip.compress(gzip.compress(b"x")), headers={"Content-Encoding": "gzip, gzip"})
+    with stand_in(lambda request: reply) as server, pytest.raises(DataError, match="not asked for"):
+        Session(server.url).request("GET")

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -99,7 +100,8 @@ class Session:
     @cached_property
     def _client(self) -> httpx.Client:
         timeout = httpx.Timeout(self._timeout_s, connect=15)
-        return httpx.Client(timeout=timeout, headers={"User-Agent": f"kgml/{kgml.__version__}"})
+        headers = {"User-Agent": f"kgml/{kgml.__version__}", "Accept-Encoding": "gzip"}
+        return httpx.Client(timeout=timeout, headers=headers)
 
     def request(
         self,
@@ -216,6 +218,9 @@ def _copy(response: httpx.Response, sink: IO[bytes], limit: int, url: str) -> No
     too_large = CutShort(f"{url} sent more than the limit of {limit >> 20:,} MiB.")
     if int(response.headers.get("content-length", 0)) > limit:
         raise too_large
+    # httpx unpacks each chunk whole before the limit can be applied, and only one round of gzip is bounded.
+    if re.search("br|zstd|,", packing := response.headers.get("content-encoding", "").lower()):
+        raise DataError(f"{url} packed its answer as {packing}, which was not asked for.")
     for chunk in response.iter_bytes():
         sink.write(chunk)
         if sink.tell() > limit:

@@ -1,6 +1,5 @@
 """What GWR and multiscale GWR share. Both fit what a global regression leaves, site by site."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kgml.base.errors import listed
+from kgml.base.memory import shortage
 from kgml.kg.graph import GeoGraph
 from kgml.models.base import BASE, LOCATION, VALUE, Labels, Model, predictions
 from kgml.models.design import Design
@@ -149,10 +149,5 @@ class LocalModel(Model):
 
 def too_large(size: float, sites: int, terms: int) -> str | None:
     """The refusal of a job that needs `size` bytes, if the machine has fewer."""
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else np.inf
-    if size <= memory:
-        return None
-    return (
-        f"needs about {size / 1e9:,.0f} GB for {sites:,} sites and {terms:,} terms, and this machine has "
-        f"{memory / 1e9:,.0f} GB: use fewer features (--drop), or fit each region apart (--by)"
-    )
+    advice = "use fewer features (--drop), or fit each region apart (--by)"
+    return shortage(size, f"{sites:,} sites and {terms:,} terms", advice)
