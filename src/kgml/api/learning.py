@@ -75,18 +75,19 @@ def predict(
     source, cube = None, None
     if given.source or given.cube is not None:
         habits = study.model_dump(include={"area", "time", "crs", "column", "language"}, exclude_unset=True)
-        sources = open_sources(Reading.parse(habits | options))
+        tables = [path for path in study.locations if isinstance(path, str) and Path(path).is_file()]
+        sources = open_sources(Reading.parse(habits | {"locations": tables} | options))
         source, cube = sources.source, sources.cube
     if source is None and period is None:
-        graph, nodes = opened.graph, opened.final_fold.test
+        graph, nodes, stated = opened.graph, opened.final_fold.test, None
         if nodes.empty:
             raise UsageError(
                 "Every node of this run has a target. Give --source for new places, or --period."
             )
     else:
         when = None if period is None else str(period)
-        graph, nodes = extend(opened.projection, study.part(Selection), source, cube, when)
-    table = predict_nodes(opened, graph, nodes, models)
+        graph, nodes, stated = extend(opened.projection, study.part(Selection), source, cube, when)
+    table = predict_nodes(opened, graph, nodes, models, stated)
     if output is not None:
         from kgml.kg.export import write_table
 

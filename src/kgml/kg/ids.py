@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgml.kg.terms import IRI_PATTERN, local_name
+from kgml.kg.terms import BARE_FRAGMENTS, IRI_PATTERN, local_name
 
 
 def positions(values: pd.Index | pd.Series, ids: pd.Index | pd.Series) -> np.ndarray:
@@ -20,10 +20,10 @@ def among(values: pd.Index | pd.Series, ids: pd.Index | pd.Series) -> np.ndarray
 
 
 def local_names(ids: pd.Index) -> pd.Series:
-    """`local_name` of each id. Only those with escapes, or that are bare URNs, are taken one by one."""
+    """`local_name` of each id. Only those with escapes or a bare fragment, and URNs, are taken one by one."""
     terms = pd.Series(ids, ids, dtype="str")
     linked = terms.str.match(IRI_PATTERN)
     names = terms.mask(linked, terms.str.rstrip("/#").str.replace(r"^.*[/#]", "", regex=True))
-    odd = linked & names.str.contains("%|^urn:")
+    odd = linked & (names.str.contains("%|^urn:") | terms.str.endswith(BARE_FRAGMENTS))
     names[odd] = [local_name(term) for term in terms[odd]]
     return names

@@ -34,7 +34,7 @@ class Period:
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: n for n, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
-_PARTS = {"h": 6, "s": 6, "t": 3, "q": 3, "m": 1}
+_PARTS = {"h": 6, "s": 6, "t": 3, "q": 3, "k": 3, "kw": 3, "m": 1, "mm": 1}
 _APRIL = 4
 
 
@@ -115,16 +115,19 @@ _GAP = r"[-_/. ]?"
 _SPELLINGS: tuple[tuple[re.Pattern[str], Callable[..., Period]], ...] = tuple(
     (re.compile(pattern), build)
     for pattern, build in (
-        (rf"(?:y|cy|year)?{_GAP}{_Y}(?:\.0+|-?a1?|년|{_ZONE})", _years),
+        (rf"(?:y|cy|year)?{_GAP}{_Y}(?:\.0+|-?a1?|jj00|[년年]|{_ZONE})", _years),
+        (rf"{_Y}年度", lambda year: _years(year, str(int(year) + 1))),
         (rf"{_Y}[-/.]\s?(\d\d?)[-/.]\s?(\d\d?)\.?{_CLOCK}{_ZONE}", _day),
         (rf"{_Y}(\d\d)(\d\d)", _day),
         (rf"{_Y}{_GAP}m(\d\d){_GAP}d(\d\d)", _day),
-        (rf"{_Y}년 ?(\d\d?)월 ?(\d\d?)일", _day),
+        (rf"{_Y}[년年] ?(\d\d?)[월月] ?(\d\d?)[일日]", _day),
         (rf"{_Y}(?:[-.]|(?=\d\d))(\d\d?){_ZONE}", lambda year, month: _part(year, "m", month)),
         (rf"(?:fy ?)?{_Y} ?(?:[-–/_]|to) ?(\d{{4}}|\d\d)", _years),
         (rf"{_Y}/(\d\d?)", lambda year, month: _part(year, "m", month)),
-        (rf"{_Y}년 ?(\d\d?)월", lambda year, month: _part(year, "m", month)),
-        (rf"y?{_Y}{_GAP}([hstqm])(\d\d?)", _part),
+        (rf"{_Y}[년年] ?(\d\d?)[월月]", lambda year, month: _part(year, "m", month)),
+        (rf"y?{_Y}{_GAP}([hstqkm]|mm)(\d\d?)", _part),
+        # Written with a gap, KW is the German calendar week.
+        (rf"{_Y}(kw)(0\d)", _part),
         (rf"([hstq])(\d){_GAP}{_Y}", lambda letter, number, year: _part(year, letter, number)),
         (rf"{_Y}[-/](?:\d\d){{1,2}}{_GAP}([hq])(\d)", lambda year, letter, n: _part(year, letter, n, _APRIL)),
         (rf"{_Y}{_GAP}w(\d\d?)", _week),
@@ -179,12 +182,40 @@ def parse_periods(codes: Iterable[str], labels: Mapping[str, str] | None = None)
         found = {code: _spelled(local_name(code).replace("-", "/")) for code in codes}
     else:
         found = {code: parse_period(code, labels.get(code)) for code in codes}
-    known = {code: period for code, period in found.items() if period}
+    known = {code: period for code, period in found.items() if period} or _mentioned_years(codes, labels)
     return dict(sorted(known.items(), key=lambda item: (item[1].end, item[1].start, item[0])))
 
 
-def following(period: Period) -> Period | None:
-    """The next period of the same kind. Spans of several years move on by one year."""
+def years_in(text: str) -> list[str]:
+    """The years that a code or label mentions, also where zeros pad one out."""
+    return re.findall(r"(?<!\d)((?:1[89]|2[01])\d\d)(?:0{4,})?(?!\d)", text)
+
+
+def _mentioned_years(codes: list[str], labels: Mapping[str, str]) -> dict[str, Period]:
+    """Codes in words that are not known, such as "jaar_2015", if each has a year of its own."""
+    found = [years_in(local_name(code)) or years_in(labels.get(code, "")) for code in codes]
+    if any(len(years) != 1 for years in found) or len({years[0] for years in found}) < len(codes):
+        return {}
+    return {code: _years(years[0]) for code, years in zip(codes, found, strict=True)}
+
+
+def _next_day(day: date, before: date) -> date:
+    """As far after `day` as that is after `before`: in months, if both have the same place in theirs."""
+    at_ends = all((one + timedelta(1)).day == 1 for one in (day, before))
+    if day.day != before.day and not at_ends:
+        return day + (day - before)
+    year, month = divmod(2 * (day.year * 12 + day.month) - (before.year * 12 + before.month) - 1, 12)
+    last = calendar.monthrange(year, month + 1)[1]
+    return date(year, month + 1, last if at_ends else min(day.day, last))
+
+
+def following(period: Period, before: Period | None = None) -> Period | None:
+    """The next period of the same kind. Spans of several years move on by one year.
+
+    Days move on as they did from `before`, since a yearly count is often dated 1 January or 31 December.
+    """
+    if before and all(re.fullmatch(_DATE, one.text) for one in (period, before)):
+        return _days(_next_day(date.fromisoformat(period.text), date.fromisoformat(before.text)), 1)
     if re.fullmatch(r"\d{4}-(\d\d-\d\d|W\d\d)", period.text):
         weekly = "W" in period.text
         day = date.fromisoformat(period.text) + timedelta(7 if weekly else 1)

@@ -11,6 +11,10 @@ from kgml.kg.vocabulary import DEFAULT_BASE
 # A name such as "age:16-24" is no IRI: only these forms count.
 IRI_PATTERN = r"^(?:[A-Za-z][A-Za-z0-9+.-]*://|urn:|tag:|mailto:)[^\x00-\x20<>\"{}|\\^`]*$"
 _IRI = re.compile(IRI_PATTERN)
+# Fragments that only tell a thing from the page about it.
+BARE_FRAGMENTS = ("#id", "#this", "#ds", "#dataset")
+# In these lists, "id" is Indonesia or an identifier.
+_LISTS = ("country", "countries", "geo", "language", "ns", "def", "ontology", "vocab")
 
 
 def is_iri(term: str) -> bool:
@@ -23,10 +27,12 @@ def as_iri(term: str, kind: str, base: str = DEFAULT_BASE) -> str:
 
 
 def local_name(term: str) -> str:
-    """The last segment of an IRI, unescaped. A plain name is its own."""
+    """The last segment of an IRI, unescaped: of ".../11001#id" too, "11001". A plain name is its own."""
     if not is_iri(term):
         return term
-    last = re.split(r"[/#]", term.rstrip("/#"))[-1]
+    *above, last = re.split(r"[/#]", term.rstrip("/#"))
+    if term.endswith(BARE_FRAGMENTS) and above[-1] and above[-1] not in _LISTS:
+        last = above[-1]
     return unquote(last.rpartition(":")[2] if last.startswith("urn:") else last)
 
 

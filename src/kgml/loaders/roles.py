@@ -25,7 +25,9 @@ _AREA_WORDS = re.compile(
     r"|count(y|ies)|district\w*|distrito|municip\w*|provinc\w*|territo\w*|zones?|datazone|wards?|tracts?|fips|nuts"
     r"|lau|[lm]soa|lad|council|borough|constituency|parish|neighbou?rhood|postcode|zip|city|town|place|location"
     r"|locality|states?|prefecture|commune|comune|comarca|departement|pays|pais|land|bundesland|kreis|landkreis"
-    r"|gemeinde|bezirk|[ck]anton|gemeente|wijk|buurt|kommun[e]?|kunta|alue|시군구|시도|읍면동|행정동|법정동|지역|행정구역"
+    r"|gemeinde|bezirk|[ck]antons?|gemeente|wijk|buurt|kommun[e]?|kunta|alue|시군구|시도|읍면동|행정동|법정동|지역|행정구역"
+    r"|raum|gebiet|stadtteil|quartier|arrondissement|codgeo|regios|gemeenten|comuni|concelho|freguesia|fylke|maakunta"
+    r"|okresy?|obec|obce|kraje?|uzemi|gmina|powiat|wojewodztwo|obcina|judet|地域|都道府県|市区町村|地区"
 )
 # "Type of area" and "country of birth" classify; they do not say where a value was observed.
 _NOT_AREA_WORDS = re.compile(
@@ -39,6 +41,7 @@ _AREA_CODE = re.compile(
 _PERIOD_WORDS = re.compile(
     r"time|period[eo]?|refperiod|timeperiod|years?|yr|date|datecode|quarter|month|week|temporal|jahr|zeit|datum"
     r"|annee|an[nio]?o|anyo|jaar|perioden|tid|vuosi|fecha|tiempo|연도|년도|시점|기간|기준연도"
+    r"|zeitraum|berichtsjahr|stichtag|quartal|kwartaal|kvartal|trimestre|rok|obdobi|ar|時間軸|年次|年度|年"
 )
 _NOT_PERIOD_WORDS = re.compile(
     r"birth|built|construc\w*|age|aged|format|base|arrival|entry|type|travel|full|part|duration|length|cohort"
@@ -73,6 +76,12 @@ def chosen(given: str | None, codes: Codes, labels: Mapping[str, str]) -> str | 
         return None
 
 
+def _filed_as_area(code: str) -> bool:
+    """Whether an IRI lies in a folder that is named for a kind of area, as in .../canton/3."""
+    folder = re.split(r"[/#]", code.rstrip("/#"))[-2] if "/" in code.partition("://")[2] else ""
+    return "." not in folder and _named(folder, {}, _AREA_WORDS, _NOT_AREA_WORDS)
+
+
 def _finest(found: Collection[str], codes: Codes) -> str | None:
     return min(found, key=lambda dimension: (-len(codes[dimension]), dimension), default=None)
 
@@ -95,6 +104,11 @@ def area_dimension(
         [d for d in codes if d in declared]
         or [d for d in codes if _named(d, names, _AREA_WORDS, _NOT_AREA_WORDS)]
         or [d for d in codes if _mostly(codes[d], lambda c: c in places or _AREA_CODE.fullmatch(c))]
+        or [
+            d
+            for d in codes
+            if not _named(d, names, _NOT_AREA_WORDS, None) and _mostly(codes[d], _filed_as_area)
+        ]
     )
     return chosen(given, codes, names) or _finest(found, codes)
 

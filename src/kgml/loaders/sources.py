@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kgml.base.errors import DataError, UsageError, listed
+from kgml.base.progress import Note, tell
 from kgml.kg.source import Source
 from kgml.kg.terms import is_iri, local_name, resolve
 from kgml.loaders import roles
@@ -119,11 +120,20 @@ def open_sources(reading: Reading) -> Opened:
         raise DataError(f"{named} holds no cube with observations. Give it as --source or --boundaries.")
     if wanted is None or itself:
         found = cubes or list(source.titles())
-        cube = found[0] if len(found) == 1 else None
+        cube = found[0] if len(found) == 1 else None if remote else _sales_among(found, source)
     else:
         cube = _resolved(wanted, source, found_for_it=not items)
     _surround(source, cube, reading)
     return Opened(source, cube, _defaults(cube), cubes if cube is None else (), reading)
+
+
+def _sales_among(cubes: Sequence[str], source: Source) -> str | None:
+    """The one cube of records that names its target, as sales do beside their grids and terrain."""
+    sales = [s for s in map(source.structure, cubes) if s.located and s.default_measure]
+    if len(sales) != 1:
+        return None
+    tell(Note("cube", f'"{sales[0].title}", the only records with a target.', "--cube"))
+    return sales[0].iri
 
 
 def _find(wanted: str | None, reading: Reading) -> Source:

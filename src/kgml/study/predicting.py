@@ -18,8 +18,13 @@ from kgml.kg.ids import among
 from kgml.run import Run
 
 
-def predict_nodes(run: Run, graph: GeoGraph, nodes: pd.Index, models: Sequence[str]) -> pd.DataFrame:
-    """Predictions with intervals at `nodes` of a graph that extends the run's, from the fits on every label."""
+def predict_nodes(
+    run: Run, graph: GeoGraph, nodes: pd.Index, models: Sequence[str], stated: pd.Series | None = None
+) -> pd.DataFrame:
+    """Predictions with intervals at `nodes` of a graph that extends the run's, from the fits on every label.
+
+    `stated` has the targets that came with new records, to be set beside their predictions.
+    """
     final = run.final_fold
     roles = final.roles.reindex(graph.index).fillna("context")
     groups = None if final.groups is None else final.groups.reindex(graph.index)
@@ -37,6 +42,9 @@ def predict_nodes(run: Run, graph: GeoGraph, nodes: pd.Index, models: Sequence[s
 
     sites = graph.sites[["code", "name"]].iloc[graph.site_positions].set_axis(graph.index)
     about = graph.nodes[["site", "period"]].join(sites).loc[nodes].assign(outside=outside)
+    about["period"] = about["period"].map(
+        {code: graph.labels.get(code, code) for code in about["period"].unique()}
+    )
     errors = held_out(run.predictions[run.predictions["split"] == final.split])
     parts = []
     for name in models:
@@ -44,6 +52,14 @@ def predict_nodes(run: Run, graph: GeoGraph, nodes: pd.Index, models: Sequence[s
         rows = prediction_rows(predicted, problem.target, view.labels.known, run.task)
         parts.append(with_intervals(rows, errors[errors["model"] == name], run.task).assign(model=name))
     table = pd.concat(parts, ignore_index=True).join(about, on="node")
+    if stated is not None and stated.dtype.kind == "f" and not run.task.classes:
+        table["observed"] = table["observed"].fillna(table["node"].map(stated))
+    if graph.kind == "records":
+        # Sales at one site on one day can be told apart only by their own columns.
+        own = [name for name, one in graph.indicators.items() if one.cube == run.projection.indicator.cube]
+        table = table.join(
+            graph.features[[n for n in graph.features if n in own and n not in table]], on="node"
+        )
     first = ["node", "code", "name", "period", "model", "predicted", "lower", "upper"]
     return table[[*first, *table.columns.drop(first)]]
 

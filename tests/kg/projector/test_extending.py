@@ -16,7 +16,7 @@ JOBS = cube("jobs", *(rows(period=str(year), count=noise(year + 50)) for year in
 def test_a_forecast_carries_the_features_forward(tmp_path):
     storage.save(run(PRICES, JOBS, period="all"), tmp_path / "stored")
     panel = storage.load(Projection, tmp_path / "stored")
-    graph, ids = extend(panel, Selection(), None, None, "2021..2022")
+    graph, ids, _ = extend(panel, Selection(), None, None, "2021..2022")
     assert list(ids[:2]) == ["z00@2021", "z00@2022"]
     assert graph.features.loc[ids[::2], "jobs"].tolist() == noise(2070).tolist()
     assert graph.nodes.loc["z00@2022", "time"] == 2022.5
@@ -29,7 +29,7 @@ def test_a_forecast_carries_the_features_forward(tmp_path):
 def test_a_source_gives_the_new_periods_features():
     panel = run(PRICES, JOBS, period="all")
     for source, period in [(Holdings((PRICES, JOBS)), "2021"), (Holdings((JOBS,)), None)]:
-        graph, ids = extend(panel, Selection(period="all"), source, None, period)
+        graph, ids, _ = extend(panel, Selection(period="all"), source, None, period)
         assert list(ids) == [f"{zone}@2021" for zone in ZONES]
         assert graph.features.loc[ids, "jobs"].tolist() == noise(2071).tolist()
 
@@ -41,7 +41,7 @@ def test_new_areas_join_the_graph_in_its_own_plane():
         cube("old", rows(ZONES[:18], pay=noise(0, 18), rain=noise(1, 18))), places=south, measure="pay"
     )
     north = cube("new", rows(ZONES[18:], rain=noise(2, 18)))
-    graph, ids = extend(
+    graph, ids, _ = extend(
         trained,
         Selection(measure="pay"),
         Holdings((north,), geography(ZONES[18:], parents=False)),
@@ -70,14 +70,14 @@ def test_new_sales_need_no_price_and_keep_apart_from_the_old():
         table=new.table.drop(columns="price"),
         structure=replace(new.structure, measures=("size", "kind")),
     )
-    graph, ids = extend(trained, Selection(), Holdings((new,), elsewhere), "offers", None)
+    graph, ids, _ = extend(trained, Selection(), Holdings((new,), elsewhere), "offers", None)
     assert (len(graph), len(graph.sites), len(ids)) == (305, 36, 5)
     assert not ids.isin(trained.graph.index).any()
     assert graph.features.loc[ids, "size"].tolist() == new.table["size"].tolist()
     assert list(graph.features["kind"].cat.categories) == ["flat", "house", "barn"]
     zones = graph.nodes.loc[ids, "site"].str[1:]
     assert graph.features.loc[ids, "people"].tolist() == [noise(1)[ZONES.index(zone)] for zone in zones]
-    again, ids = extend(trained, Selection(), Holdings((old,), places), None, None)
+    again, ids, _ = extend(trained, Selection(), Holdings((old,), places), None, None)
     assert_same_graph(again, trained.graph)
 
 
@@ -85,7 +85,7 @@ def test_new_sales_roll_up_as_the_old_did():
     old, places = sales()
     selection = Selection(level="zones", statistic="median")
     trained = run(old, places=places, **selection.model_dump(exclude_unset=True))
-    graph, _ = extend(trained, selection, Holdings((old,), places), None, None)
+    graph, _, _ = extend(trained, selection, Holdings((old,), places), None, None)
     assert_same_graph(graph, trained.graph)
 
 
@@ -95,6 +95,6 @@ def test_the_same_source_gives_the_same_graph_again():
         (geography(), {"level": "districts", "statistic": "sum"}),
     ]:
         trained = run(PRICES, JOBS, places=places, **flags)
-        graph, ids = extend(trained, Selection.parse(flags), Holdings((PRICES, JOBS), places), None, None)
+        graph, ids, _ = extend(trained, Selection.parse(flags), Holdings((PRICES, JOBS), places), None, None)
         assert_same_graph(graph, trained.graph)
         assert ids.equals(graph.index)

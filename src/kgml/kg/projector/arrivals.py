@@ -15,7 +15,7 @@ from kgml.kg.projector import areas, drafting, features, levels, records, rollin
 from kgml.kg.projector.account import Account
 from kgml.kg.projector.draft import Draft, Feature, timeline
 from kgml.kg.source import Source
-from kgml.kg.terms import local_name
+from kgml.kg.terms import folded, local_name
 
 _FURTHEST = 100
 
@@ -40,14 +40,19 @@ def known_periods(graph: GeoGraph) -> dict[str, Period]:
 
 
 def panel_periods(graph: GeoGraph, given: str) -> dict[str, Period]:
-    """The periods that --period names, among the panel's own and those that follow."""
+    """The periods that --period names, among the panel's own and those that follow; or "next"."""
     line = known_periods(graph)
     code, last = next(reversed(line.items()))
     stem = code.removesuffix(last.text) if code.endswith(last.text) else ""
-    open_ended = given.strip().casefold() == "all" or given.strip().endswith("..")
+    before, known = [None, *line.values()][-2], len(line)
+    open_ended = folded(given) == "all" or given.strip().endswith("..")
     for _ in range(0 if open_ended else _FURTHEST):
-        if after := following(last):
-            line[stem + after.text] = last = after
+        if after := following(last, before):
+            line[stem + after.text], last, before = after, after, last
+    if folded(given) == "next":
+        if len(line) == known:
+            raise UsageError(f'The period "{last.text}" is no date, so the next one is not known.')
+        return dict([list(line.items())[known]])
     return {code: line[code] for code in choose_periods(given, line, {c: p.text for c, p in line.items()})}
 
 
@@ -63,7 +68,8 @@ def read_arrivals(
     graph, structure = projection.graph, source.structure(cube)
     if graph.kind == "records" and not structure.located:
         raise DataError(
-            f'The run learnt from located records, and "{structure.title}" holds figures for areas.'
+            f'The run learnt from located records, and "{structure.title}" holds figures for areas. '
+            "Give a file with the columns of the one in training. Those of the target may be empty."
         )
     # Where the source has the run's own cubes, no other need be read.
     needed = {credit.iri for credit in projection.credits}

@@ -1,5 +1,6 @@
 """A cube spread into columns: one for each measure, unit and combination of its other codes."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,9 @@ import pandas as pd
 
 from kgml.kg.cube import Cube, Structure
 from kgml.kg.indicator import Indicator
+from kgml.kg.periods import years_in
 from kgml.kg.projector import words
+from kgml.kg.terms import local_name
 from kgml.kg.vocabulary import UNIT
 
 # Stands for the period of a cube that has none, and for a dimension that an observation lacks.
@@ -119,11 +122,30 @@ def describing(cube: Cube) -> dict[str, pd.Series]:
     return found
 
 
+def _repeats_period(cube: Cube, dimension: str) -> bool:
+    """Whether a dimension only says the period again, as a year does beside its quarter or its last day."""
+    structure, period = cube.structure, cube.structure.period_dimension
+    if period is None or dimension not in structure.dimensions or dimension not in cube.table:
+        return False
+
+    def text(code: str) -> str:
+        return f"{local_name(code)} {structure.label(code)}"
+
+    if not all(re.search(r"\d{4}", text(code)) for code in cube.codes(dimension)):
+        return False
+    pairs = cube.table[[period, dimension]].drop_duplicates().dropna()
+    return (
+        len(pairs) > 0
+        and pairs[period].is_unique
+        and all(any(year in text(code) for year in years_in(text(when))) for when, code in pairs.to_numpy())
+    )
+
+
 def spread(cube: Cube) -> list[Column]:
     """Every column that has a value, in a fixed order."""
     structure, columns = cube.structure, []
     area, period = structure.area_dimension, structure.period_dimension
-    nested = describing(cube)
+    nested = {*describing(cube), *(d for d in structure.other_dimensions if _repeats_period(cube, d))}
     keys = [d for d in dict.fromkeys((*structure.other_dimensions, UNIT)) if d not in nested]
     for measure in sorted(m for m in structure.measures if m in cube.table):
         table = cube.values(measure).dropna(subset=[area])

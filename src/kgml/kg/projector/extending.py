@@ -23,15 +23,16 @@ _NEW = "+new"
 
 def extend(
     projection: Projection, selection: Selection, source: Source | None, cube: str | None, period: str | None
-) -> tuple[GeoGraph, pd.Index]:
-    """The graph with the new nodes, in its own CRS and with its own features, and the ids to predict.
+) -> tuple[GeoGraph, pd.Index, pd.Series | None]:
+    """The graph with the new nodes, in its own CRS and with its own features; the ids to predict; and the
+    target where new records state it, which is for comparing and never for a model.
 
     With no source, the nodes are the graph's own or, for a later period of a panel, its areas with their
     last features. An area that a source describes again takes the source's values.
     """
     graph, account = projection.graph, Account()
     if source is None:
-        return _forecast(graph, period) if period else (graph, graph.index)
+        return *(_forecast(graph, period) if period else (graph, graph.index)), None
     cube = cube or arrivals.find_cube(source, projection.indicator)
     draft, offered, geography = arrivals.read_arrivals(projection, selection, source, cube, period, account)
     nodes, sites = linking.node_table(draft), linking.located(draft, graph.crs)[0]
@@ -50,8 +51,12 @@ def extend(
         ids = _site_ids(graph, sites)
         nodes, sites = nodes.assign(site=nodes["site"].map(ids)), sites.set_axis(ids.array)
     table = _aligned(projection, nodes, offered, account)
+    stated = None
     if graph.kind == "records":
+        own = None if selection.per else arrivals.counterpart("", projection.indicator, offered)
+        stated = None if own is None else own.values.reindex(nodes.index)
         nodes.index = table.index = _record_ids(graph, nodes, table)
+        stated = None if stated is None else stated.set_axis(nodes.index)
     extended = _with_nodes(graph, nodes, table)
     sites = sites[~among(sites.index, graph.sites.index) & ~sites.index.duplicated()]
     if len(sites):
@@ -63,12 +68,16 @@ def extend(
         extended = linking.link(extended, pd.concat([declared, geography.neighbours]))
     tell(*source.notes(), *account.notes)
     labels = {**linking.parent_labels(draft, geography), **graph.labels}
-    return replace(extended, labels=labels), nodes.index.sort_values().rename("node")
+    return replace(extended, labels=labels), nodes.index.sort_values().rename("node"), stated
 
 
 def _forecast(graph: GeoGraph, period: str) -> tuple[GeoGraph, pd.Index]:
     if graph.kind != "panel":
-        raise UsageError("--period alone forecasts from a panel, and this run is not one. Give --source too.")
+        panel = "To forecast, train again with --period all or A..B. " if graph.kind == "areas" else ""
+        raise UsageError(
+            f"--period alone forecasts from a panel, and this run is not one. {panel}"
+            "To predict from newer data, give --source too."
+        )
     periods = arrivals.panel_periods(graph, period)
     nodes = area_nodes(graph.sites.index, periods, panel=True).rename_axis("node")
     new = nodes[~among(nodes.index, graph.index)]

@@ -15,6 +15,7 @@ from kgml.kg.terms import folded, is_iri
 TOTALS = "totals"
 _PLAIN = "areas"
 _DEEPEST = 12
+_UNIONS = r"(?:EU|EA|EEA)(?:\d\d(?:_\d{4})?)?|EFTA|OECD"
 
 
 def _texts(values: object, index: pd.Index) -> pd.Series:
@@ -56,6 +57,15 @@ def _prefix_parents(codes: pd.Series) -> pd.DataFrame:
     return pd.concat(pairs, ignore_index=True)
 
 
+def _lettered(codes: pd.Series) -> pd.Series:
+    """The letters of the few codes that are shorter than the rest, as PV20 is among GM0014 and GM0034."""
+    letters, length = codes.str.extract(r"^([A-Za-z]+)\d+$")[0], codes.str.len()
+    longest = length == length.max()
+    if letters.hasnans or longest.mean() < 0.6 or letters[longest].nunique() != 1:
+        return letters[:0]
+    return letters[:0] if letters[~longest].eq(letters[longest].iloc[0]).any() else letters[~longest]
+
+
 def classify(
     ids: pd.Index, geography: Geography, labels: Mapping[str, str]
 ) -> tuple[pd.Series, pd.DataFrame]:
@@ -64,6 +74,9 @@ def classify(
     level = geography.places["level"].reindex(ids)
     bare = about["code"][level.isna()]
     level = level.fillna(_texts([_family(term, code) for term, code in bare.items()], bare.index))
+    plain = about["code"][level == _PLAIN]
+    if len(plain) and not plain.str.match(r"\d").any():
+        level.update(_lettered(plain))
     implied = [_prefix_parents(codes) for _, codes in about["code"].groupby(level)]
     parents = pd.concat([geography.parents, *implied], ignore_index=True)
     parents = parents[parents["place"] != parents["parent"]].drop_duplicates()
@@ -77,7 +90,10 @@ def classify(
         # Among codes of countries, EU27 and OECD are sums.
         for form in (r"[A-Za-z]{2}", r"[A-Za-z]{3}"):
             if len(codes) >= 10 and (fits := codes.str.fullmatch(form)).mean() >= 0.75:
-                kind[codes.index[~fits & codes.str.fullmatch(r"[A-Z][A-Z0-9_]+")]] = TOTALS
+                kind[codes.index[~fits & codes.str.fullmatch(r"\d?[A-Z][A-Z0-9_]*")]] = TOTALS
+        unions = codes.str.fullmatch(_UNIONS)
+        if unions.mean() <= 1 / 3 and codes.str.match(r"[A-Z]{2}").mean() >= 0.75:
+            kind[codes.index[unions]] = TOTALS
     return kind.mask(words.are_totals(about["name"]), TOTALS), parents
 
 

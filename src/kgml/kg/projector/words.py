@@ -1,6 +1,7 @@
 """What the names of measures and codes say about them."""
 
 import re
+from itertools import takewhile
 
 import pandas as pd
 
@@ -30,10 +31,16 @@ _FILLERS = _set("a an the of in by for and de del la per value values obs observ
 _PADDING = _set("indicators dataset data cube")
 _GENERIC = COUNTS | SUMMARIES | RESCALINGS | _FILLERS | _set("score total amount figure estimate")
 _TOTALS = _set(
-    "all total totals totaal totale totalt todos ensemble insgesamt gesamt overall 전체 합계 총계 계"
+    "all total totals totaal totale totalt todos ensemble insgesamt gesamt overall 전체 합계 총계 계 "
+    "todas tous toutes tutti tutte alle zusammen celkem spolu ogółem razem skupaj ukupno yhteensä összesen "
+    "σύνολο всего 総数 合計 計 总计"
 )
-_TOTAL_CODES = _TOTALS | _set("t _t tot sex-t persons") | {"both sexes", "ambos sexos"}
-_TOTAL_AREAS = _TOTALS | _set("state national world _t 전국") | {"all areas", "all regions", "all countries"}
+_TOTAL_CODES = (
+    _TOTALS | _set("t _t tot sex-t persons") | {"both sexes", "ambos sexos", "begge kjønn", "i alt"}
+)
+_TOTAL_AREAS = (
+    _TOTALS | _set("state national world _t 전국 全国") | {"all areas", "all regions", "all countries"}
+)
 _LONGEST = 32
 
 
@@ -66,6 +73,11 @@ def total_code(structure: Structure, codes: list[str]) -> str | None:
     """The one code that stands for all the others, if there is one."""
     exact = [code for code in codes if _names(structure, code) & _TOTAL_CODES]
     found = exact or [code for code in codes if any(map(_begins_as_total, _names(structure, code)))]
+    if not found:
+        # Codes may all begin with their list's name, as in sex-all and sex-male.
+        parts = [words(local_name(code)) for code in codes]
+        shared = len(list(takewhile(lambda alike: len(set(alike)) == 1, zip(*parts, strict=False))))
+        found = [c for c, own in zip(codes, parts, strict=True) if " ".join(own[shared:]) in _TOTAL_CODES]
     return found[0] if len(found) == 1 else None
 
 

@@ -132,6 +132,7 @@ def _part(table: Table, reading: Reading, path: Path, sheet: str = "") -> Part:
             + (f"It has {listed(strange)}. " if strange else "")
             + f"If renamed, say so: {flags}"
             + (" (price is in 10,000 won, and price-won in won)" if "price" in lacking else "")
+            + (". For flats to predict, keep the column and leave it empty." if lacking == ["price"] else "")
         )
     return Part(table, columns, str(path), path)
 

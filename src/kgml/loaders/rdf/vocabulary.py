@@ -95,7 +95,11 @@ ANNOTATIONS = (RDF, RDFS, OWL, SKOS, PROV, VOID, QB, CUBE, GEO, DCT, _DC, _FOAF)
 
 CODES = (SKOS + "notation", _FOI + "code", *schema("identifier"), DCT + "identifier")
 CODES_USED = "http://publishmydata.com/def/qb/codesUsed"
-COLLECTIONS = (_FOI + "memberOf", "http://statistics.data.gov.uk/def/statistical-entity#code")
+COLLECTIONS = (
+    _FOI + "memberOf",
+    "http://statistics.data.gov.uk/def/statistical-entity#code",
+    *schema("inDefinedTermSet"),
+)
 PARENTS = (
     WITHIN,
     _FOI + "within",

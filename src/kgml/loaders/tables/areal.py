@@ -11,7 +11,7 @@ from kgml.base.errors import DataError, listed
 from kgml.base.progress import Note
 from kgml.kg.cube import Cube, Structure
 from kgml.kg.geography import Geography
-from kgml.kg.periods import parse_period
+from kgml.kg.periods import parse_period, years_in
 from kgml.kg.source import Holdings
 from kgml.kg.vocabulary import STATUS, UNIT
 from kgml.loaders import roles
@@ -67,6 +67,18 @@ def _period_codes(period: Column, columns: Sequence[Column]) -> tuple[pd.Series,
     return period.codes, [period]
 
 
+def _may_be_years(column: Column) -> bool:
+    return column.whole and column.numbers.dropna().between(1800, 2200).all()
+
+
+def _says_again(column: Column, period: Column) -> bool:
+    """Whether a column is the period's label, or its year."""
+    if period.size < 2 or column.size > period.size or not period.determines(column):
+        return False
+    pairs = pd.DataFrame({"a": period.codes, "b": column.codes}).drop_duplicates().dropna().to_numpy()
+    return all(set(years_in(a)) & set(years_in(b)) for a, b in pairs)
+
+
 def _repeated(keys: dict[str, pd.Series]) -> int:
     return int(pd.DataFrame({name: codes.cat.codes for name, codes in keys.items()}).duplicated().sum())
 
@@ -83,15 +95,25 @@ def _further_dimensions(
         if repeated
         else []
     )
-    for group in (text, whole):
+    # What tells the area too, such as the id of a series, is the last resort.
+    finer = [c for c in text if repeated and area and area.size > 1 and c.determines(area)]
+    text = [c for c in text if c not in finer]
+    for group in (text, finer, whole):
         for column in sorted(
-            group, key=lambda c: (not c.named(_MEASURE), -c.size if group is text else c.size)
+            group, key=lambda c: (not c.named(_MEASURE), c.size if group is whole else -c.size)
         ):
             more = {**keys, **{c.name: c.codes for c in (*found, column)}}
             if repeated and (left := _repeated(more)) < repeated:
                 found.append(column)
                 repeated = left
     return found
+
+
+def _names_series(column: Column, area: Column, further: Sequence[Column]) -> bool:
+    """Whether a column is one more id: of the area, or of its series over time."""
+    return column.determines(area) and (
+        area.determines(column) or (bool(further) and all(map(column.determines, further)))
+    )
 
 
 def require_codes(table: Table, keys: dict[str, pd.Series]) -> None:
@@ -101,6 +123,22 @@ def require_codes(table: Table, keys: dict[str, pd.Series]) -> None:
                 f'{table.where} {codes.isna().idxmax()}: the column "{name}" is empty. '
                 "Fill it in on every row, or remove the row."
             )
+
+
+def unpacked(table: Table) -> Table:
+    """With a column for each dimension, where one headed "unit,geo\\time" holds them all, as in SDMX's TSV."""
+    header = next(iter(table.cells), "")
+    if not re.fullmatch(r"\w+(,\w+)*\\\w+", header):
+        return table
+    names = header.partition("\\")[0].split(",")
+    if (odd := table.text(header).str.count(",") != len(names) - 1).any():
+        raise DataError(f'{table.where} {odd.idxmax()} lacks a code for each of "{header}". Correct the row.')
+    codes = table.text(header).str.split(",", expand=True).set_axis(names, axis=1)
+    flagged = table.cells.drop(columns=header)
+    values = flagged.apply(lambda cells: cells.str.replace(r" [a-zA-Z@]+$", "", regex=True))
+    flags = int((values.ne(flagged) & flagged.notna()).to_numpy().sum())
+    notes = [Note("Left out", f"the flags after {flags:,} values of {table.source}")] if flags else []
+    return replace(table, cells=pd.concat([codes, values], axis=1), notes=(*table.notes, *notes))
 
 
 def melted(table: Table, columns: Sequence[Column], area: Column | None) -> Table | None:
@@ -136,6 +174,8 @@ def area_cube(
     keys = {area.name: area.codes} if area else {}
     if period:
         keys[period.name], used = _period_codes(period, rest)
+        coded = [c for c in rest if c not in used and (c.kind != "number" or _may_be_years(c))]
+        used += [column for column in coded if _says_again(column, period)]
         rest = [column for column in rest if column not in used]
     require_codes(table, keys)
     places, used = describe_areas(area, rest) if area else (Geography.of(), [])
@@ -161,6 +201,8 @@ def area_cube(
         rest.remove(column)
     # A code's label, or a word that is the same on every row, is nothing to learn from.
     rest = [c for c in rest if c.kind != "text" or (c.size > 1 and not any(d.determines(c) for d in further))]
+    if area and len(area.codes) > area.size > 2:
+        rest = [c for c in rest if c.kind != "text" or not _names_series(c, area, further)]
     measures, notes = measures_of(table, rest)
     measures = {value.name: numbers_or_advice(value), **measures} if value else measures
     if not any(values.dtype == "float64" for values in measures.values()) and not (measures and area):

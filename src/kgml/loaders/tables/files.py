@@ -19,7 +19,7 @@ from kgml.kg.source import Holdings
 from kgml.loaders import unpack
 from kgml.loaders.merge import merge_holdings
 from kgml.loaders.reading import Reading
-from kgml.loaders.tables.areal import area_cube, melted, period_column
+from kgml.loaders.tables.areal import area_cube, melted, period_column, unpacked
 from kgml.loaders.tables.columns import Column, chosen, columns_of, renamed
 from kgml.loaders.tables.located import PRICE, located_cube
 from kgml.loaders.tables.places import area_column, qualified, shape_key
@@ -136,7 +136,7 @@ def _require_header(table: Table) -> None:
 
 def load_table(table: Table, reading: Reading, name: str, shapes: np.ndarray | None = None) -> Holdings:
     """The cube of a table, whose rows may come with shapes in longitude and latitude."""
-    table = renamed(table, reading)
+    table = renamed(unpacked(table), reading)
     _require_header(table)
     if table.cells.empty and (shapes is None or not len(shapes)):
         raise DataError(f"{table.source} has no rows of data below its header. Export it again.")

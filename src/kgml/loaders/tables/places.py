@@ -111,7 +111,9 @@ def _places(area: Column, name: Column | None, level: pd.Series | str | None) ->
 def describe_areas(area: Column, others: Sequence[Column]) -> tuple[Geography, list[Column]]:
     """The areas with their names, levels and parents, and the columns that gave those."""
     fixed = [c for c in others if (c.kind in ("text", "id") or is_spatial(c)) and area.determines(c)]
-    level = next((c for c in fixed if c.named(_LEVEL) and not c.named("type") and c.kind == "text"), None)
+    # A "geography" with a word for each area holds names.
+    kinds = [c for c in fixed if c.kind == "text" and (c.size < area.size or not c.named("geography"))]
+    level = next((c for c in kinds if c.named(_LEVEL) and not c.named("type")), None)
     name = next((column for column in others if _is_name_of(column, area)), None)
     name = name or name_column(area, [column for column in fixed if column is not level])
     places, links = [_places(area, name, level and _by_area(area, level))], []
