@@ -45,7 +45,10 @@ __all__ = list(_EXPORTS)
 
 
 def _export(name: str) -> Any:
-    return resolve_name(f"kgml.{_EXPORTS[name]}:{name}")
+    found = resolve_name(f"kgml.{_EXPORTS[name]}:{name}")
+    if name.islower() and "ipykernel" in sys.modules:
+        return resolve_name("kgml.commands.notebook:watched")(found)
+    return found
 
 
 class _Verb(ModuleType):

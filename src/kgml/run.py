@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from html import escape
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
@@ -134,7 +135,12 @@ class Run:
         return f"<Run {self.folder.name!r} of {self.title}>\n{self.leaderboard().to_string(index=False)}"
 
     def _repr_html_(self) -> str:
-        return self.leaderboard().to_html(index=False, float_format="{:,.3f}".format, na_rep="")
+        table = self.leaderboard().to_html(
+            index=False, float_format=lambda v: f"{v:,.0f}" if abs(v) >= 1000 else f"{v:.3f}", na_rep=""
+        )
+        scale = " on the log scale" if self.task.scale == "log" else ""
+        folder = f"<code>{escape(str(self.folder))}</code>"
+        return f"<p><b>{escape(self.title)}</b>, in {folder}. Held-out scores{scale}:</p>{table}"
 
     def _read_manifest(self) -> dict[str, Any]:
         path = self.folder / "run.json"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -35,6 +35,11 @@ def listening(listener: Listener | None) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def is_heard() -> bool:
+    """Whether a caller has chosen a listener, or chosen to have none."""
+    return _listener in copy_context()
 
 
 def step(title: str, total: float | None = None) -> AbstractContextManager[Advance]:

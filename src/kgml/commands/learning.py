@@ -25,6 +25,7 @@ _HEADINGS |= {
     "residual_moran_i": "residual Moran's I",
     **{m: m.upper() for m in ("rmse", "mae", "f1", "auc")},
 }
+_OWN_COLUMNS = 3
 
 
 def show_run(screen: Screen, run: "Run") -> None:
@@ -56,6 +57,13 @@ def train(
         f"Next: kgml explain {shlex.quote(folder)}, then kgml publish {shlex.quote(folder)} -o results.ttl"
     )
     graph, target = run.graph, run.projection.target
+    again = f"kgml predict {shlex.quote(folder)}"
+    if target.hasnans:
+        screen.say(f"Fill in the {target.isna().sum():,} with no value: {again} -o filled.csv")
+    if graph.kind == "panel":
+        screen.say(f"Forecast: {again} --period next -o forecast.csv")
+    elif graph.kind == "records":
+        screen.say(f"Predict others: {again} --source FILE -o predictions.csv")
     sizes = {"nodes": len(graph), "observed": target.notna().sum(), "features": list(graph.features.columns)}
     about = {"run": run.folder, "best": run.best, "target": run.projection.indicator, **sizes}
     screen.result({**about, "scores": run.scores, "account": run.projection.account})
@@ -68,19 +76,23 @@ def predict(
     output: Annotated[
         One, flag("FILE", "A .csv, .parquet, .gpkg or .geojson file.", "--output", "-o")
     ] = None,
-    period: Annotated[One, flag("WHEN", "The period to predict, such as next year.")] = None,
+    period: Annotated[One, flag("WHEN", "A period, a range A..B, or next.")] = None,
     model: Annotated[Many, flag("NAME", "A model of the run, or all. Default: the best. Repeats.")] = None,
     near: Annotated[Many, flag("FILE", "The places that the run measured distances to. Repeats.")] = None,
     **options: Any,
 ) -> None:
     """Apply a run to new areas, periods or sales, with intervals.
 
-    Example: kgml predict income --period 2010 -o forecast.csv
+    Example: kgml predict income --period next -o forecast.csv
     """
     from kgml.api.learning import predict
 
     table = predict(run, period=period, model=model, output=output, near=near, **options)
-    shown = table.drop(columns=["node", "site"]).dropna(axis=1, how="all")
+    # The file has every column of a record; a screen has room for a few.
+    shown = table.iloc[:, : table.columns.get_loc("outside") + 1 + _OWN_COLUMNS].drop(
+        columns=["node", "site"]
+    )
+    shown = shown.mask(shown == "").dropna(axis=1, how="all")
     screen.table(shown.head(10), f"{len(table):,} predictions")
     screen.say(f"\nWritten to {output}" if output else "\nAdd -o predictions.csv to keep them all.")
     screen.result({"output": output, "predictions": len(table)} if output else table)

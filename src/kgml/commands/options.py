@@ -16,8 +16,19 @@ def flag(metavar: str, help: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=help, show_default=False)
 
 
+def one_of(metavar: str, help: str, *words: str) -> Any:
+    """A flag whose usual values the shell can complete."""
+    return Option(metavar=metavar, help=help, show_default=False, autocompletion=lambda: list(words))
+
+
 def switch(name: str, help: str) -> Any:
     return Option(name, help=help, show_default=False)
+
+
+def _model_names() -> list[str]:
+    from kgml.models.registry import MODELS
+
+    return [*MODELS, "all"]
 
 
 One = str | None
@@ -71,11 +82,25 @@ def projection_flags(
     ] = None,
     near: Annotated[Many, flag("FILE", "Add the distance to the nearest of these places. Repeats.")] = None,
     level: Annotated[One, flag("NAME", "The level of areas to use as nodes, or to roll sales up to.")] = None,
-    statistic: Annotated[One, flag("NAME", "For rolling up: mean, median, sum, count, min or max.")] = None,
+    statistic: Annotated[
+        One,
+        one_of(
+            "NAME",
+            "For rolling up: mean, median, sum, count, min or max.",
+            "mean",
+            "median",
+            "sum",
+            "count",
+            "min",
+            "max",
+        ),
+    ] = None,
     edges: Annotated[
         One, flag("RULE", "contiguity, nearest:K, knn:K, band:METRES, hierarchy or none.")
     ] = None,
-    absent: Annotated[One, flag("zero|missing", "What the gaps in a count mean.")] = None,
+    absent: Annotated[
+        One, one_of("zero|missing", "What the gaps in a count mean.", "zero", "missing")
+    ] = None,
     missing: Annotated[
         Many, flag("VALUE|none", "A value of the target that means no value. Repeats.")
     ] = None,
@@ -84,14 +109,38 @@ def projection_flags(
 
 
 def training_flags(
-    task: Annotated[One, flag("NAME", "regression, above-mean or classification.")] = None,
-    transform: Annotated[
-        One, flag("log|logged", "Model the target's logarithm; or it is one already.")
+    task: Annotated[
+        One,
+        one_of(
+            "NAME", "regression, above-mean or classification.", "regression", "above-mean", "classification"
+        ),
     ] = None,
-    model: Annotated[Many, flag("NAME", "A model from `kgml models`, or all. Repeats.")] = None,
+    transform: Annotated[
+        One, one_of("log|logged", "Model the target's logarithm; or it is one already.", "log", "logged")
+    ] = None,
+    model: Annotated[
+        Many,
+        Option(
+            metavar="NAME",
+            help="A model from `kgml models`, or all. Repeats.",
+            show_default=False,
+            autocompletion=_model_names,
+        ),
+    ] = None,
     set: Annotated[Many, flag("MODEL.KEY=VALUE", "Change a model's setting. Repeats.")] = None,
     tune: Annotated[bool, switch("--tune", "Search each model's settings on validation data.")] = False,
-    split: Annotated[Many, flag("NAME", "random, holdout, grouped, blocks or temporal. Repeats.")] = None,
+    split: Annotated[
+        Many,
+        one_of(
+            "NAME",
+            "random, holdout, grouped, blocks or temporal. Repeats.",
+            "random",
+            "holdout",
+            "grouped",
+            "blocks",
+            "temporal",
+        ),
+    ] = None,
     group: Annotated[One, flag("LEVEL", "What grouped folds keep together: site, or a parent level.")] = None,
     folds: Annotated[int | None, flag("K", "The number of folds. Default: 5.")] = None,
     buffer: Annotated[float | None, flag("METRES", "Around blocks. Default: the median edge.")] = None,

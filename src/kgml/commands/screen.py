@@ -10,6 +10,7 @@ from dataclasses import asdict, is_dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from kgml.base.errors import KgmlError
 from kgml.base.progress import Advance, Note, listening
 
 if TYPE_CHECKING:
@@ -55,11 +56,12 @@ def _console(*, stderr: bool) -> "Console":
 
 
 class Screen:
-    """With `as_json`, standard output gets `result` alone, and all else goes to standard error."""
+    """With `as_json`, standard output gets `result` or {"error": ...} alone, and all else goes to standard error."""
 
     def __init__(self, *, as_json: bool) -> None:
         self.as_json = as_json
         self._told: set[Note] = set()
+        self._answered = False
 
     @cached_property
     def _err(self) -> "Console":
@@ -79,8 +81,13 @@ class Screen:
 
     @contextmanager
     def open(self) -> Iterator["Screen"]:
-        with listening(self):
-            yield self
+        try:
+            with listening(self):
+                yield self
+        except (KgmlError, OSError, MemoryError) as error:
+            if not self._answered:
+                self.result({"error": str(error) or "out of memory"})
+            raise
 
     @contextmanager
     def step(self, title: str, total: float | None) -> Iterator[Advance]:
@@ -125,5 +132,6 @@ class Screen:
 
     def result(self, value: Any) -> None:
         """The one JSON value of the command. A table becomes a list of rows."""
+        self._answered = True
         if self.as_json:
             sys.stdout.write(json.dumps(_plain(value), ensure_ascii=False, default=str) + "\n")
