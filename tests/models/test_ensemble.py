@@ -177,6 +177,15 @@ def test_tiles_lose_little_and_trees_alone_are_beaten(kind, sites, split):
     assert whole < 0.45, "the planted noise is 0.3"
 
 
+@pytest.mark.parametrize("factor", [2.0**-40, 2.0**80])
+def test_the_units_of_target_and_features_change_nothing(factor):
+    graph, target = planted("areas", 100)
+    rescaled = graph.with_features(graph.features.assign(strong=graph.features["strong"] * factor))
+    np.testing.assert_allclose(
+        held_out(rescaled, target * factor)[1] / factor, held_out(graph, target)[1], atol=1e-3
+    )
+
+
 def test_threads_change_nothing():
     graph, target = planted("areas", 250)
     labels, model = Labels(target.iloc[:220], target.iloc[:0]), Ensemble(steps=5, rounds=20, exact=100)

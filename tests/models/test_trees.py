@@ -22,6 +22,7 @@ def test_contributions_are_xgboosts_own():
     labels, test = divided(target)
     fitted = QUICK[0].fit(graph, labels, Context())
     theirs = fitted.booster.predict(xgb.DMatrix(fitted.inputs.matrix(graph, test)), pred_contribs=True)
+    theirs *= fitted.unit
     ours = fitted.contributions(graph, test, VALUE)
     np.testing.assert_allclose(ours[["strong", "useless", "weak"]], theirs[:, :3])
     np.testing.assert_allclose(ours["group"], theirs[:, 3:6].sum(axis=1), atol=1e-6)
@@ -79,6 +80,18 @@ def test_trend_is_extrapolated_and_credited_to_time(model, tmp_path):
     assert abs((predicted - target[test]).mean()) < 2
     assert shares["time"].mean() > 10
     np.testing.assert_allclose(shares.sum(axis=1), predicted, atol=1e-4)
+
+
+@both
+@pytest.mark.parametrize("factor", [2.0**-40, 2.0**80])
+def test_the_units_of_target_and_features_change_nothing(model, factor):
+    graph, target = planted()
+    rescaled = graph.with_features(graph.features.assign(strong=graph.features["strong"] * factor))
+    usual, ours = (
+        model.fit(g, divided(t)[0], Context()).predict(g, g.index)
+        for g, t in ((graph, target), (rescaled, target * factor))
+    )
+    np.testing.assert_allclose(ours / factor, usual)
 
 
 @both

@@ -33,6 +33,14 @@ def stored_booster(trees: bytes, threads: int) -> xgb.Booster:
         raise DataError("The stored trees are damaged, or need a newer XGBoost.") from error
 
 
+def _unit(spread: np.ndarray | float) -> np.ndarray:
+    """A power of two near each spread, so that dividing by it rounds nothing. 1 for zero and infinity.
+
+    Both libraries take tiny differences and gains for none at all, so trees work in such units.
+    """
+    return np.ldexp(1.0, np.frexp(spread)[1])
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """The matrix that trees split. Gaps stay gaps, and it is centred because trees hold single precision."""
@@ -54,6 +62,7 @@ class Inputs:
         own = self.encoder.raw(graph.features.loc[nodes], impute=False) - self.encoder.centre
         # Earlier values of the target rise with it, and would leave the trees' range just as it does.
         own[:, np.isin(self.encoder.features, LAGS)] -= self.trend.at(graph, nodes)[:, None]
+        own /= _unit(self.encoder.scale)
         place = np.zeros((len(nodes), 0 if own.shape[1] else 1))
         if self.centre is not None:
             place = graph.xy[graph.index.get_indexer(nodes)] - self.centre
@@ -70,6 +79,8 @@ class FittedForest:
     seen: tuple[int, ...]
     """The positions in `outputs` that the trees know. Of two classes they score only the second."""
     offset: float
+    unit: float
+    """A value is `offset` plus this much for each unit of the leaves' sum."""
     threads: int
 
     @cached_property
@@ -86,7 +97,7 @@ class FittedForest:
             scores = self.booster.inplace_predict(self.inputs.matrix(graph, nodes), predict_type="margin")
             scores = scores.reshape(len(nodes), -1).astype(float)
             if len(self.outputs) == 1:
-                values = scores[:, 0] + self.offset + self.inputs.trend.at(graph, nodes)
+                values = self.unit * scores[:, 0] + self.offset + self.inputs.trend.at(graph, nodes)
             else:
                 values[:, self.seen] = self._probabilities(scores) if len(self.seen) > 1 else 1.0
         return predictions(values, nodes, self.outputs)
@@ -94,7 +105,7 @@ class FittedForest:
     def contributions(self, graph: GeoGraph, nodes: pd.Index, output: str) -> pd.DataFrame:
         """XGBoost's TreeSHAP values, with the classes of a feature and the two coordinates added up."""
         data = xgb.DMatrix(self.inputs.matrix(graph, nodes), nthread=self.threads)
-        shares = self.booster.predict(data, pred_contribs=True, strict_shape=True).astype(float)
+        shares = self.unit * self.booster.predict(data, pred_contribs=True, strict_shape=True).astype(float)
         position = self.outputs.index(output)
         if len(self.outputs) > 1 and (position not in self.seen or len(self.seen) == 1):
             shares = np.zeros_like(shares[:, 0])
@@ -143,13 +154,14 @@ class FittedBoosting(FittedForest):
 
 @dataclass(frozen=True, eq=False)
 class _Problem:
-    """The known labels as trees learn them: centred and detrended, or positions among the classes seen."""
+    """The known labels as trees learn them: detrended and scaled, or positions among the classes seen."""
 
     inputs: Inputs
     x: np.ndarray
     y: np.ndarray
     seen: tuple[int, ...]
-    offset: float
+    offset: float = 0.0
+    unit: float = 1.0
 
     @classmethod
     def pose(cls, graph: GeoGraph, labels: Labels, coordinates: bool) -> "_Problem":
@@ -157,9 +169,10 @@ class _Problem:
         x = inputs.matrix(graph, nodes)
         if labels.classes:
             seen, y = np.unique(labels.known.to_numpy(dtype=int), return_inverse=True)
-            return cls(inputs, x, y, tuple(seen.tolist()), 0.0)
+            return cls(inputs, x, y, tuple(seen.tolist()))
         y = labels.known.to_numpy() - inputs.trend.at(graph, nodes)
-        return cls(inputs, x, y - y.mean(), (0,), float(y.mean()))
+        unit = float(_unit(y.std()))
+        return cls(inputs, x, (y - y.mean()) / unit, (0,), float(y.mean()), unit)
 
 
 class XGBoost(Model):
@@ -193,9 +206,16 @@ class XGBoost(Model):
             booster = xgb.train(parameters, whole, trial.best_iteration + 1)
         else:
             booster = xgb.train(parameters, whole, -(-self.rounds // 2), evals=[(whole, "train")], **watch)
-        trees, history = bytes(booster.save_raw()), _history(record, bool(labels.classes))
+        trees, history = bytes(booster.save_raw()), _history(record, bool(labels.classes), problem.unit)
         return FittedBoosting(
-            problem.inputs, trees, labels.outputs, problem.seen, problem.offset, context.threads, history
+            problem.inputs,
+            trees,
+            labels.outputs,
+            problem.seen,
+            problem.offset,
+            problem.unit,
+            context.threads,
+            history,
         )
 
     def _parameters(self, classes: int, context: Context) -> dict[str, Any]:
@@ -223,12 +243,12 @@ class XGBoost(Model):
         }
 
 
-def _history(record: dict[str, dict[str, list[float]]], classifying: bool) -> pd.DataFrame:
+def _history(record: dict[str, dict[str, list[float]]], classifying: bool, unit: float) -> pd.DataFrame:
     """XGBoost's log as mean squared error, or as cross-entropy and accuracy."""
     columns = {}
     for part, metrics in record.items():
         curves = np.array(list(metrics.values()))
-        columns[f"{part}_loss"] = curves[-1] ** (2 if "rmse" in metrics else 1)
+        columns[f"{part}_loss"] = (unit * curves[-1]) ** (2 if "rmse" in metrics else 1)
         columns[f"{part}_accuracy"] = 1 - curves[0]
     kinds = ("loss", "accuracy") if classifying else ("loss",)
     table = pd.DataFrame(columns).reindex(
@@ -270,7 +290,7 @@ class RandomForest(Model):
         ).fit(problem.x, y)
         trees = _as_booster([member.tree_ for member in forest.estimators_], width)
         return FittedForest(
-            problem.inputs, trees, labels.outputs, problem.seen, problem.offset, context.threads
+            problem.inputs, trees, labels.outputs, problem.seen, problem.offset, problem.unit, context.threads
         )
 
 
