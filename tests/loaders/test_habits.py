@@ -8,7 +8,7 @@ import kgml
 from kgml.kg.projection import Selection
 from kgml.kg.projector import extend
 from kgml.kg.terms import local_name
-from tests.tabular import write
+from tests.tabular import squares, write
 
 QB = "http://purl.org/linked-data/cube#"
 YEARS = ["2011", "2012", "2013"]
@@ -126,6 +126,14 @@ def test_columns_that_only_say_the_area_period_or_series_again(tmp_path):
     path = write(tmp_path, "t.csv", "\n".join([header, *rows]))
     assert panel(path) == ([f"K{area}" for area in SIX], 3, "2014")
     assert len(kgml.pull(path)) == 36
+
+
+def test_a_cell_with_a_code_and_a_name_matches_boundaries(tmp_path):
+    rows = [f"0{code} Town {code[-1]},{code}.5" for code in SIX]
+    path = write(tmp_path, "t.csv", "\n".join(["region,value", "Total,9.5", *rows]))
+    sites = kgml.project(path, boundaries=squares(code=SIX[::-1])).graph.sites
+    assert sites["name"].tolist() == [f"Town {n}" for n in range(1, 7)]
+    assert sites.geometry.bounds["minx"].tolist() == [5, 4, 3, 2, 1, 0]
 
 
 def test_dimensions_packed_into_the_first_column(tmp_path):

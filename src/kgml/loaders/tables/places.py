@@ -101,10 +101,21 @@ def name_column(code: Column, columns: Sequence[Column]) -> Column | None:
     return max(fits, key=lambda c: (c.size, c.named(_NAME), -abs(c.size - code.size)), default=None)
 
 
+def _code_and_name(cells: pd.Index) -> tuple[pd.Series, pd.Series] | None:
+    """The two parts of cells such as "3001 Halden". A total among them may have no code."""
+    text = cells.to_series().astype("str")
+    parts = text.str.extract(r"^([A-Z]{0,3}-?\d{2,})(?::? | - )([^\W\d].*)$").astype("str")
+    if len(cells) < 3 or parts[0].notna().mean() < 0.8 or not parts[0].dropna().is_unique:
+        return None
+    return parts[0].fillna(text), parts[1].fillna(text)
+
+
 def _places(area: Column, name: Column | None, level: pd.Series | str | None) -> pd.DataFrame:
     index = area.codes.cat.categories
     codes = index.map(local_name) if len(index) and is_iri(index[0]) else index
     names = _by_area(area, name) if name else None if _codelike(area)[1] else index
+    if name is None and (split := _code_and_name(index)) is not None:
+        codes, names = split
     return pd.DataFrame({"code": codes, "name": names, "level": level}, index=index)
 
 
