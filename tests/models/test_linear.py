@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from sklearn.linear_model import RidgeCV
 
 from kgml.base import storage
 from kgml.models.base import Context, Labels
@@ -89,3 +92,19 @@ def test_errors_are_also_clustered_where_sales_share_sites(case):
     rows_correction = np.sqrt((len(target) - 1) / (len(target) - 3))
     assert_allclose(fit(graph, target).coefficients()["se_clustered"] * rows_correction, theirs.bse)
     assert "se_clustered" not in fit(*case[:2]).coefficients()
+
+
+def test_more_features_than_labels_give_a_ridge():
+    graph, _ = planted("areas", sites=60)
+    x = np.random.default_rng(0).normal(size=(len(graph), 25))
+    x += x[:, :1]
+    graph = replace(graph, features=pd.DataFrame(x, graph.index).add_prefix("f"), indicators={})
+    y = x.mean(axis=1) + np.random.default_rng(1).normal(0, 0.3, len(x))
+    known = pd.Series(y[:15], graph.index[:15])
+    fitted = Linear().fit(graph, Labels(known[:12], known[12:]), Context())
+    z = fitted.design.encoder.standardised(graph.features)
+    oracle = RidgeCV(15 * np.logspace(-4, 3, 29)).fit(z[:15], y[:15])
+    predicted = fitted.predict(graph, graph.index).iloc[:, 0]
+    assert_allclose(predicted, oracle.predict(z), atol=1e-8)
+    assert np.mean((predicted - y)[15:] ** 2) < y.var() / 4
+    assert "ridge" in fitted.summary()["warning"]

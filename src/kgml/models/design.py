@@ -57,6 +57,10 @@ class Design:
             notes[at] = f"collinear with {listed(partners, 4)}"
         return cls(encoder, tuple(notes))
 
+    def with_collinear(self) -> "Design":
+        """The design of a penalised fit, which needs no column to be told apart."""
+        return Design(self.encoder, tuple("" if n.startswith("collinear") else n for n in self.notes))
+
     @property
     def used(self) -> np.ndarray:
         """For each of the encoder's columns, whether it is in the matrix."""

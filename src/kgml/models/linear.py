@@ -20,6 +20,20 @@ ABSENT = -50.0
 SEPARATED = 20.0
 
 
+# With fewer, least squares adds more error to a prediction than the noise does (p / (n - p - 1) > 1).
+ROWS_A_TERM = 2
+
+
+def ridge(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+    """Coefficients of centred columns, and the penalty that has the least leave-one-out error."""
+    u, s, vt = np.linalg.svd(x, full_matrices=False)
+    centred, penalties = y - y.mean(), len(x) * np.logspace(-4, 3, 29)
+    kept = s**2 / (s**2 + penalties[:, None])
+    left_out = (centred - kept * (centred @ u) @ u.T) / (1 - 1 / len(x) - kept @ u.T**2)
+    penalty = penalties[np.argmin(np.sum(left_out**2, axis=1))]
+    return vt.T @ (s / (s**2 + penalty) * (centred @ u)), float(penalty)
+
+
 def least_squares(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Coefficients for columns that are independent. One step of refinement makes up for squaring them."""
     gram = x.T @ x
@@ -93,7 +107,7 @@ class FittedLinear:
 
 
 class Linear(Model):
-    """Ordinary least squares, or logistic regression by maximum likelihood."""
+    """Ordinary least squares, or logistic regression by maximum likelihood. A ridge where labels are too few."""
 
     fitted: ClassVar[type] = FittedLinear
 
@@ -102,6 +116,8 @@ class Linear(Model):
         design = Design.fit(features)
         if labels.classes:
             return _classify(design, design.matrix(features), labels)
+        if len(features) < ROWS_A_TERM * (1 + design.used.sum()) and design.used.any():
+            return _shrink(design.with_collinear(), features, labels)
         site = graph.site_positions[graph.index.get_indexer(features.index)]
         return _regress(design, design.matrix(features), labels, site)
 
@@ -115,6 +131,17 @@ def _regress(design: Design, x: np.ndarray, labels: Labels, site: np.ndarray) ->
     table = table.join(design.clustered(beta, x @ inverse * residual[:, None], site))
     return FittedLinear(
         design, labels.outputs, False, beta[None], table, {"residual sd": float(variance**0.5)}
+    )
+
+
+def _shrink(design: Design, features: pd.DataFrame, labels: Labels) -> FittedLinear:
+    x, y = design.matrix(features)[:, 1:], labels.known.to_numpy(dtype=float)
+    slopes, penalty = ridge(x - x.mean(axis=0), y)
+    beta = np.append(y.mean() - x.mean(axis=0) @ slopes, slopes)
+    warning = f"{len(y):,} labels are too few for {len(beta):,} terms, so a ridge shrinks the coefficients."
+    table = design.table(beta, np.full((len(beta), len(beta)), np.nan))
+    return FittedLinear(
+        design, labels.outputs, False, beta[None], table, {"penalty": penalty, "warning": warning}
     )
 
 
