@@ -23,6 +23,7 @@ from kgml.base.progress import Note, tell
 from kgml.kg.projection import Projection
 from kgml.models.base import HasHistory, HasSummary, Model
 from kgml.run import FORMAT, Folds, Run, model_path, safe_name, write_manifest
+from kgml.study.accounts import figure
 from kgml.study.settings import Study
 
 MOST_GROUPS = 100
@@ -114,7 +115,9 @@ def _task_note(problem: Problem) -> Note:
     if task.name == "above-mean":
         mean = task.original(values).mean()
         return Note(
-            "task", f"Above or below the mean of each fold's training labels (about {mean:,.4g}).", "--task"
+            "task",
+            f"Above or below the mean of each fold's training labels (about {figure(float(mean))}).",
+            "--task",
         )
     if task.classes:
         return Note("task", f"Classification into {len(task.classes)} classes.", "--task")
