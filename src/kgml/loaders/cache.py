@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 import kgml
 from kgml.base import storage
 from kgml.base.errors import KgmlError
+from kgml.base.files import tidy
 
 T = TypeVar("T")
 
@@ -36,6 +37,16 @@ def code_key() -> object:
     return max(module.stat().st_mtime_ns for module in modules)
 
 
+@cache
+def _tidied(folder: Path) -> Path:
+    tidy(folder)
+    return folder
+
+
+def _digest(key: object) -> str:
+    return hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+
+
 def cached(
     kind: type[T],
     key: object,
@@ -43,10 +54,14 @@ def cached(
     *,
     refresh: bool = False,
     keep: Callable[[T], bool] = lambda _: True,
+    slot: object = None,
 ) -> T:
-    """The stored dataclass for a JSON `key`, else what `compute` gives. A damaged entry is made again."""
-    digest = hashlib.sha256(json.dumps([kgml.__version__, kind.__name__, key]).encode()).hexdigest()
-    path = cache_folder() / f"{digest[:32]}.zip"
+    """The stored dataclass for a JSON `key`, else what `compute` gives. A damaged entry is made again.
+
+    A new entry takes the place of those with the same `slot`, such as what was read from a file before it changed.
+    """
+    prefix = "" if slot is None else _digest([kind.__name__, slot])[:16] + "-"
+    path = _tidied(cache_folder()) / f"{prefix}{_digest([kgml.__version__, kind.__name__, key])}.zip"
     if not refresh:
         with suppress(KgmlError):
             return storage.load(kind, path)
@@ -55,4 +70,6 @@ def cached(
     with suppress(OSError):
         if keep(value):
             storage.save(value, path)
+            for stale in set(path.parent.glob(f"{prefix}*.zip")) - {path} if prefix else ():
+                stale.unlink()
     return value

@@ -134,7 +134,8 @@ def _load(name: str, claims: dict[Path, Claim], reading: Reading) -> Holdings:
             return replace(LOADERS[name].load().load(paths, reading), inputs=tuple(dict.fromkeys(origins)))
 
     key = [name, files_key(read, reading)]
-    return cached(Holdings, key, load, refresh=reading.refresh, keep=lambda holdings: not holdings.fields)
+    slot = [name, [str(path.resolve()) for path in read], reading.model_dump(mode="json", include=_OPTIONS)]
+    return cached(Holdings, key, load, refresh=reading.refresh, keep=lambda held: not held.fields, slot=slot)
 
 
 def load_files(names: Sequence[str | Path], reading: Reading) -> Holdings:
