@@ -22,10 +22,10 @@ KOREAN_FONTS = "'Noto Sans CJK KR', 'Apple SD Gothic Neo', 'Malgun Gothic', Nanu
 WIDTH = 460
 PANEL = 200
 
-# 0.5, 200k, 2bn, 1e+17.
+# 1e-7, 0.5, 200k, 2bn, 1e+17.
 _SHORT = (
-    "abs(datum.value) < 1e4 ? datum.label || format(datum.value, '~g') : "
-    "replace(format(datum.value, abs(datum.value) < 1e12 ? '~s' : '~e'), 'G', 'bn')"
+    "!datum.value ? '0' : !inrange(abs(datum.value), [1e-4, 1e12]) ? format(datum.value, '~e') : "
+    "abs(datum.value) < 1e4 ? datum.label : replace(format(datum.value, '~s'), 'G', 'bn')"
 )
 
 _TEXT = {"labelColor": INK, "titleColor": MUTED, "labelFontSize": 11, "titleFontSize": 11}

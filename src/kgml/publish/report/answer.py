@@ -50,7 +50,7 @@ def _margin(results: Results) -> str:
 
 def _drivers(results: Results) -> str:
     rows = results.tables.get("drivers")
-    if rows is None or not (rows["importance"] > 0).any():
+    if rows is None or results.having("baseline") == results.models or not (rows["importance"] > 0).any():
         return ""
     named = []
     for row in rows[rows["importance"] > 0].head(3).itertuples():
