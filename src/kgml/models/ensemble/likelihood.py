@@ -31,7 +31,7 @@ def learn(kernel: Kernel, rows: np.ndarray, target: np.ndarray, steps: int, seed
     prior[-2], prior[-1], prior[:, -2:] = AMPLITUDE_SD, NOISE_SD, SCALE_SD
     together = np.zeros_like(prior)
     together[:-2, :-2] = 1
-    move, mean, square = np.zeros((3, len(prior), prior.shape[1] + 1))
+    move, mean, square = np.zeros((3, len(prior), len(prior[0]) + 1))
 
     def moved() -> Kernel:
         return replace(kernel, logs=kernel.logs + move[:, :-1] * prior + move[:, -1:] * together)
