@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import sys
+import tempfile
 import time
 import traceback
 from contextlib import contextmanager
@@ -57,7 +58,7 @@ def _command(arguments, folder, environment, strain, pipe):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
-    sys.dont_write_bytecode = True
+    sys.dont_write_bytecode, tempfile.tempdir = True, None
     sys.argv, sys.stdout, sys.stderr = ["kgml", *arguments], io.StringIO(), io.StringIO()
     memory = strain.memory_bytes and strain.memory_bytes + psutil.Process().memory_info().data
     caps = {resource.RLIMIT_FSIZE: strain.file_bytes, resource.RLIMIT_DATA: memory}

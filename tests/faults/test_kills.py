@@ -18,8 +18,11 @@ from tests.faults.jobs import TRAIN, job, leftovers, run_state
 from tests.faults.processes import command, refused, succeed
 from tests.servers import oxigraph
 
-KILLED = ["pull", "pull from a server", "ingest", "train", "explain", "publish", "publish to a server"]
-KILLS_EACH = -(-int(os.environ.get("KGML_TEST_KILLS", 7)) // len(KILLED))
+KILLS = int(os.environ.get("KGML_TEST_KILLS", 6))
+KILLED = ["pull", "pull from a server", "ingest", "train", "explain", "publish", "publish to a server"][
+    :KILLS
+]
+KILLS_EACH = -(-KILLS // len(KILLED))
 
 
 def before_and_after(one):

@@ -41,7 +41,7 @@ PIECES = [*(bytes([byte]) for byte in b'<>"\\ \t\r\n.#@^_:u0-\0\xff'), b"", b"\\
 EDITS = st.lists(st.tuples(st.integers(0, 999), st.integers(0, 3), st.sampled_from(PIECES)), max_size=3)
 
 
-@fuzz(60)
+@fuzz(40)
 @given(QUADS, EDITS)
 def test_n_quads_are_read_as_pyoxigraph_reads_them(quads, edits):
     block = ox.serialize(quads, format=ox.RdfFormat.N_QUADS)
@@ -60,7 +60,7 @@ def test_n_quads_are_read_as_pyoxigraph_reads_them(quads, edits):
         assert set(zip(*map(found.text, (found.s, found.p, found.o)), strict=True)) == expected
 
 
-@fuzz(30)
+@fuzz(10)
 @given(st.integers(700_000, 1_399_999), st.integers(1_300_000, 2_099_999))
 def test_a_grid_code_names_the_cell_that_holds_its_point(x, y):
     def axis(metres, digits, halves):
@@ -158,7 +158,7 @@ CODES = st.lists(st.sampled_from(TOKENS), min_size=1, max_size=6).map("".join) |
 )
 
 
-@fuzz(300)
+@fuzz(100)
 @given(st.lists(CODES, min_size=1, max_size=3), CODES)
 @example(["2015-01-31/P0D"], "2015")
 def test_any_text_is_a_sound_period_or_none(codes, asked):

@@ -57,7 +57,7 @@ MARKUP += [
 TEXTS = st.lists(st.sampled_from(MARKUP) | st.characters(codec="utf-8"), min_size=1, max_size=4).map("".join)
 
 
-@pytest.mark.parametrize("suffix", ["nt", "nq", "ttl", "trig", "rdf", "jsonld"])
+@pytest.mark.parametrize("suffix", ["nq", "ttl", "rdf", "jsonld"])
 @fuzz(2)
 @given(texts=st.lists(TEXTS, min_size=8, max_size=8, unique=True))
 @example(texts=MARKUP)

@@ -136,7 +136,7 @@ def _multiply_out(
             own = [power_of(code or "0", structure.title) for code in values.codes(triples.text(used))]
             powers[rows] = np.array(own, dtype=int)[at]
             table[measure] = multiplied(table[measure].to_numpy(), powers[origins])
-            applied |= powers.any()
+            applied |= bool(powers.any())
     for term in filter(is_multiplier, structure.attributes) if applied else ():
         held = table[term]
         numeric = held.dtype.kind == "f"

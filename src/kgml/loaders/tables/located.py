@@ -99,7 +99,7 @@ def located_cube(
         datatypes = {time.name: datatype} if datatype else {}
         notes.append(Note("Time", f'the column "{time.name}" of {table.source}', "--time"))
     prices = [column.name for column in columns if column.named(PRICE) and column.kind == "number"]
-    records = record_ids(data, time and time.name, [name for name in prices if name in measures])
+    records = record_ids(data, time.name if time else None, [name for name in prices if name in measures])
     frame = pd.DataFrame({RECORD: pd.Series(records, table.cells.index), **data})
     if time and (undated := frame[time.name].isna()).any():
         if undated.all():
