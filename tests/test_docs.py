@@ -18,6 +18,8 @@ SELF_CONTAINED = [
     "explaining.md",
     "publishing.md",
     "report.md",
+    "ensemble.md",
+    "networks.md",
     "architecture.md",
     "tutorial.md",
 ]
