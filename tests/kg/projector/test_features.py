@@ -194,3 +194,13 @@ def test_shapes_join_what_no_hierarchy_does():
 def test_the_targets_own_figure_is_not_passed_down():
     coarse = cube("summary", rows(DISTRICTS, rent=noise(1, 4), tax=noise(2, 4)))
     assert list(run(cube("rents", rows(rent=noise(0))), coarse).graph.features) == ["tax"]
+
+
+@pytest.mark.parametrize("statistic", ["sum", "mean", "median"])
+def test_the_target_for_larger_areas_is_left_out_under_any_name(statistic):
+    price = pd.Series(noise(1), ZONES) + [100 * DISTRICTS.index(DISTRICT[zone]) for zone in ZONES]
+    rolled = price.groupby(DISTRICT).agg(statistic)[DISTRICTS].to_numpy()
+    other = cube("autre", rows(DISTRICTS, valeur=rolled.round(), wages=3 * rolled + noise(2, 4)))
+    found = run(cube("prices", rows(price=price.to_numpy())), other)
+    assert left_out(found) == {"valeur": "the target itself, for larger areas"}
+    assert list(found.graph.features) == ["wages"]

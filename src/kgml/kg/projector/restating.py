@@ -6,14 +6,18 @@ import numpy as np
 import pandas as pd
 
 from kgml.base.errors import listed
+from kgml.kg.ids import positions
 from kgml.kg.projector import words
 from kgml.kg.projector.columns import Column
-from kgml.kg.projector.draft import Feature
+from kgml.kg.projector.draft import Draft, Feature
 
 _MOST_ROWS = 3000
 _MOST_TERMS = 40
 # A sum or ratio is exact if it misses by less than this share of the target's spread. Figures are rounded.
 _EXACT = 0.03
+# The same for a larger area's figure. Its own median or weighted mean is only near that of its parts' figures.
+_ROLLED = {"sum": _EXACT, "mean": 0.3, "median": 0.3}
+_FOR_PARENTS = "the target itself, for larger areas"
 
 
 def _differences(column: Column, target: Column) -> list[str]:
@@ -58,7 +62,7 @@ def by_structure(features: Sequence[Feature], target: Column) -> dict[str, str]:
                 asked & words.COUNTS and taken & words.SUMMARIES
             )
             if about and feature.level and (about, taken) == (wanted, asked) and not mine:
-                found[feature.name] = "the target itself, for larger areas"
+                found[feature.name] = _FOR_PARENTS
             elif about == wanted and (taken or asked) and not apart and (about or mine):
                 found[feature.name] = "another statistic of the same figure as the target"
     return found
@@ -100,6 +104,24 @@ def by_number(features: pd.DataFrame, target: pd.Series, period: pd.Series, labe
             found[name] = (
                 f"gives the target by an exact ratio with {listed(sorted(terms.keys() - {name}), 3)}"
             )
+    return found
+
+
+def by_parents(features: Sequence[Feature], target: pd.Series, draft: Draft) -> dict[str, str]:
+    """The reason for each feature passed down from larger areas that is the target rolled up to them."""
+    found = {}
+    for feature in features:
+        if feature.level not in draft.parents or not feature.values.dtype.kind == target.dtype.kind == "f":
+            continue
+        parent = pd.factorize(draft.parents[feature.level])[0][
+            positions(draft.nodes["site"], draft.parents.index)
+        ]
+        rolled = target.groupby([parent, feature.values]).agg(list(_ROLLED)).dropna()
+        x = rolled.index.get_level_values(1).to_numpy()
+        for statistic, share in _ROLLED.items() if len(rolled) >= 4 else ():
+            y = rolled[statistic].to_numpy()
+            if np.quantile(abs(x - y), 0.8) < share * _spread(y) / 2 or (len(y) >= 10 and _follows(x, y)):
+                found[feature.name] = _FOR_PARENTS
     return found
 
 

@@ -86,6 +86,7 @@ def screen(
             pd.DataFrame(table, target.index).drop(columns=list(reasons), errors="ignore").sort_index(axis=1)
         )
         reasons |= restating.by_number(rest, target, draft.nodes["period"], column.label)
+        reasons |= restating.by_parents([f for f in features if f.name in rest], target, draft)
     for reason in dict.fromkeys(reasons.values()):
         these = [name for name in reasons if reasons[name] == reason]
         account.leave_out(these, reason, f"--keep '*' {flag('keep', min(these))}")
