@@ -1,5 +1,6 @@
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import kgml
 from kgml.api import steps, studies
 from kgml.base.errors import UsageError
+from kgml.base.files import locked
 from kgml.study.choosing import inflated
 
 STUDY = """\
@@ -190,6 +192,12 @@ def test_a_folder_of_other_files_is_left_alone(here):
     with pytest.raises(UsageError, match="no study wrote it"):
         kgml.run("s.toml", output="mine")
     assert (here / "mine/results.csv").read_text() == "mine"
+
+
+def test_two_commands_cannot_share_a_folder(here):
+    with locked(here / "out/study"), ThreadPoolExecutor(1) as other:
+        second = other.submit(kgml.run, "s.toml", output="out")
+        assert "Another command is writing" in str(second.exception())
 
 
 def test_a_ledger_cannot_have_files_outside_its_folder_removed(here):

@@ -99,5 +99,6 @@ def take_step(step: str, planned: Planned, run: Run, folder: Path, workers: Tabl
             kgml.report(run, figures=folder / "figures" / planned.name, **dict(_Reporting.parse(call)))
         else:
             getattr(kgml, step)(run, **call, **workers)
-    if step == "report" and not planned.steps[step] and any(planned.steps.values()):
+    if step == "report" and not planned.steps[step]:
+        # The page must not go on showing a step that the study no longer has.
         kgml.report(run)

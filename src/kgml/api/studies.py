@@ -14,7 +14,7 @@ from kgml.api.ingesting import ingest
 from kgml.api.learning import train
 from kgml.api.steps import check_steps, take_step
 from kgml.base.errors import UsageError, listed, unknown
-from kgml.base.files import writing_file
+from kgml.base.files import locked, writing_file
 from kgml.base.progress import Note, tell
 from kgml.base.settings import Text, several
 from kgml.base.spreadsheet import write_table
@@ -99,11 +99,19 @@ def run(
     if file.flat:
         with listing_in(None):
             return train(output=output and folder, **chosen[0].options, **workers)
-
-    ledger = Ledger(folder)
+    if folder.is_file():
+        raise UsageError(f"{folder} is a file. Give -o a folder for the study.")
     for name, paths in plan.files.items():
         found = listed(os.path.relpath(path, data) for path in paths)
         tell(Note("files", f"{name}: {found or 'none, which this study allows'}.", f"--file {name}=PATH"))
+    with locked(folder / "study", wait_s=0):
+        return _results(file.title or path.stem, file, plan, chosen, Ledger(folder), workers)
+
+
+def _results(
+    title: str, file: StudyFile, plan: Plan, chosen: list[Planned], ledger: Ledger, workers: Table
+) -> Results:
+    folder = ledger.folder
     if plan.ingest is not None:
         with at("ingest"), listing_in(folder):
             ledger.ensure("ingest", [plan.ingest, contents(plan.ingest)], partial(ingest, **plan.ingest))
@@ -111,7 +119,7 @@ def run(
     for planned in chosen:
         with at(f"runs.{planned.name}" if file.runs else ""), listing_in(folder):
             runs[planned.name] = _carry_out(planned, ledger, workers)
-    results = Results(folder, file.title or path.stem, runs, _tables(file, chosen, runs), file.departures)
+    results = Results(folder, title, runs, _tables(file, chosen, runs), file.departures)
     ledger.ensure("tables", os.urandom(8), partial(_write, results, file, plan), clear=True)
     return results
 

@@ -53,7 +53,7 @@ class Ledger:
                 self.entries = _ENTRIES.validate_json(self.path.read_bytes())
             except ValidationError:
                 raise DataError(f"{self.path} is damaged, or not kgml's. Give -o a new folder.") from None
-        elif folder.exists() and (not folder.is_dir() or self._listing()):
+        elif self._listing():
             raise UsageError(f"{folder} is not empty, and no study wrote it. Give -o a new folder.")
 
     def save(self) -> None:
