@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import kgml
@@ -41,5 +43,7 @@ def test_its_tables_and_explanations_open_and_publish(run, tmp_path):
 def test_the_study_file_runs(tmp_path):
     results = kgml.run(KEPT / "study.toml", output=tmp_path / "out")
     figure = results["published"].set_index("figure").loc["coefficient of strong"]
-    assert figure["ours"] == pytest.approx(figure["paper"], abs=0.3)
+    table = pd.read_csv(KEPT / "planted.csv").assign(one=1.0)
+    expected = np.linalg.lstsq(table[["strong", "weak", "one"]], table["price"])[0][0]
+    assert (figure["paper"], figure["ours"]) == (2, pytest.approx(expected))
     assert results["indicators"]["feature"].fillna("").tolist() == ["strong", "weak", ""]

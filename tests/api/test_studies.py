@@ -103,7 +103,7 @@ def test_an_interrupted_study_goes_on_and_redoes_only_what_changed(here, trained
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(steps.kgml, "publish", interrupt, raising=False)
+        patch.setattr(steps, "publish", interrupt)
         kgml.run("s.toml", output="out")
     ablation = here / "out/runs/first/tables/ablation.parquet"
     written = ablation.stat().st_mtime_ns

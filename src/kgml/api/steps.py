@@ -1,14 +1,16 @@
 """What a study does with a run after training. Each step is the verb of its name."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-import kgml
-from kgml.api.ablating import Ablating
-from kgml.api.analysing import Comparing, Diagnosing
-from kgml.api.explaining import Explaining
+from kgml.api.ablating import Ablating, ablate
+from kgml.api.analysing import Comparing, Diagnosing, diagnose, disparity
+from kgml.api.explaining import Explaining, explain
+from kgml.api.publishing import publish
+from kgml.api.reporting import report
 from kgml.base.errors import UsageError, unknown
 from kgml.base.progress import Note, tell
 from kgml.base.settings import Settings, Texts
@@ -41,6 +43,12 @@ _SETTINGS: dict[str, type[Settings]] = {
     "disparity": Comparing,
     "publish": _Publishing,
     "report": _Reporting,
+}
+_ANALYSES: dict[str, Callable[..., object]] = {
+    "diagnose": diagnose,
+    "explain": explain,
+    "ablate": ablate,
+    "disparity": disparity,
 }
 
 
@@ -94,11 +102,11 @@ def take_step(step: str, planned: Planned, run: Run, folder: Path, workers: Tabl
     for call in planned.steps[step]:
         if step == "publish":
             asked = _Publishing.parse(call)
-            kgml.publish(run, folder / "published" / f"{planned.name}.{asked.format}", base=asked.base)
+            publish(run, folder / "published" / f"{planned.name}.{asked.format}", base=asked.base)
         elif step == "report":
-            kgml.report(run, figures=folder / "figures" / planned.name, **dict(_Reporting.parse(call)))
+            report(run, figures=folder / "figures" / planned.name, **dict(_Reporting.parse(call)))
         else:
-            getattr(kgml, step)(run, **call, **workers)
+            _ANALYSES[step](run, **call, **workers)
     if step == "report" and not planned.steps[step]:
         # The page must not go on showing a step that the study no longer has.
-        kgml.report(run)
+        report(run)
