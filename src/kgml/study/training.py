@@ -27,7 +27,7 @@ from kgml.study.accounts import figure
 from kgml.study.settings import Study
 
 MOST_GROUPS = 100
-_LIBRARIES = ("kgml", "numpy", "pandas", "scipy", "shapely", "scikit-learn", "xgboost", "torch", "spreg")
+_LIBRARIES = ("kgml", "numpy", "pandas", "scipy", "shapely", "scikit-learn", "xgboost", "torch")
 _FIRST_COLUMNS = ["node", "model", "split", "fold", "observed", "predicted", "lower", "upper"]
 
 
