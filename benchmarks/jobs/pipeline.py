@@ -8,6 +8,14 @@ from pathlib import Path
 from benchmarks.job import Clock, Job, command, scotland
 
 PRICES = "http://statistics.gov.scot/data/house-sales-prices"
+_WITH_KGML = """
+import sys, kgml
+cube, source, folder, results = sys.argv[1:]
+run = kgml.train(cube, source=source, transform="log", model="graphsage", output=folder)
+kgml.explain(run)
+kgml.publish(run, results)
+print(run.leaderboard()["r2"].item())
+"""
 
 
 def _train(run: Path, *flags: str) -> dict:
@@ -56,6 +64,12 @@ def whole_process(folder: Path, clock: Clock) -> float:
     return _r2(result, "graphsage")
 
 
+def one_process(folder: Path, clock: Clock) -> float:
+    with clock():
+        call = [sys.executable, "-c", _WITH_KGML, PRICES, scotland(), folder / "run", folder / "results.ttl"]
+        return float(subprocess.run(call, check=True, stdout=subprocess.PIPE).stdout)
+
+
 def _script(parser: str):  # noqa: ANN202
     def run(folder: Path, clock: Clock) -> float:
         call = [sys.executable, "-m", "benchmarks.glued", parser, scotland(), folder / f"{parser}.nt"]
@@ -95,16 +109,17 @@ JOBS = [
     ),
     Job(
         "whole-process",
-        "Scotland from dump to published attributions, GraphSAGE",
-        whole_process,
+        "Scotland from dump to published attributions, GraphSAGE, as one script",
+        one_process,
         {"pyoxigraph + libpysal + PyG": _script("pyoxigraph")},
         _source,
         agree=_as_good,
     ),
+    Job("whole-process-cli", "The same as three commands", whole_process, prepare=_source),
     Job(
         "long-whole-process",
-        "The same, against rdflib",
-        whole_process,
+        "The same script, against rdflib",
+        one_process,
         {"rdflib + libpysal + PyG": _script("rdflib")},
         _source,
         {"rdflib + libpysal + PyG": 5},

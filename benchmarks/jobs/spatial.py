@@ -81,6 +81,7 @@ def _dependence(folder: Path, clock: Clock) -> list[float]:
     import numpy as np
 
     from kgml.analysis.diagnostics.dependence import dependence_tests
+    from kgml.base.workers import Workers
     from kgml.models.design import Design
     from kgml.models.spatial.weights import weights_among
 
@@ -88,7 +89,8 @@ def _dependence(folder: Path, clock: Clock) -> list[float]:
     with clock():
         graph, target = _graph(*arrays, "nearest:8")
         x = Design.fit(graph.features).matrix(graph.features)
-        tests = dependence_tests(target.to_numpy(), x, weights_among(graph, np.arange(len(graph))))
+        weights = weights_among(graph, np.arange(len(graph)))
+        tests = dependence_tests(target.to_numpy(), x, weights, threads=Workers().threads)
     return [*tests["statistic"].drop(1), tests["p_permutation"][0]]
 
 

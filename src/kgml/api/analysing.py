@@ -107,7 +107,7 @@ def diagnostics(
         target = target.astype("str")
     parts = {WHOLE: projection, **groups_of(study, projection)}
     graphs = {name: (part.graph, target.loc[part.graph.index]) for name, part in parts.items()}
-    return diagnosis_by_group(graphs, permutations, study.seed)
+    return diagnosis_by_group(graphs, permutations, study.seed, study.threads)
 
 
 def disparity(run: PathLike | None = None, *, output: PathLike | None = None, **options: Any) -> Findings:

@@ -157,7 +157,11 @@ def _nearest(xy: np.ndarray, rule: EdgeRule) -> tuple[np.ndarray, np.ndarray]:
     spot, starts = spot[ring], np.cumsum(counts) - counts
     tree = KDTree(_searchable(xy[first], rule))
     ranks = list(range(1, min(k + 1, len(first)) + 1))
-    others = tree.query(tree.data, ranks, workers=-1 if len(first) > 20_000 else 1)[1]
+    # In the tree's own order, each search finds the last one's nodes in the cache.
+    others = np.empty((len(first), len(ranks)), dtype=int)
+    others[tree.indices] = tree.query(
+        tree.data[tree.indices], ranks, workers=-1 if len(first) > 20_000 else 1
+    )[1]
     own = np.arange(len(first))
     others[others == own[:, None]] = others[:, 0]
     others[:, 0] = own

@@ -14,13 +14,13 @@ _MODELS = {"lag": "slm", "error": "sem"}
 
 
 def dependence_tests(
-    y: np.ndarray, x: np.ndarray, weights: Weights, permutations: int = 999, seed: int = 0
+    y: np.ndarray, x: np.ndarray, weights: Weights, permutations: int = 999, seed: int = 0, threads: int = 1
 ) -> pd.DataFrame:
     """Moran's I of `y` and of its residuals on `x`, then the four Lagrange multiplier tests.
 
     Columns test, statistic, expected, z, p and p_permutation.
     """
-    rows = {TARGET: moran_test(y, weights, permutations, seed)}
+    rows = {TARGET: moran_test(y, weights, permutations, seed, threads)}
     residual = y - x @ least_squares(x, y)
     if residual @ residual > 1e-16 * len(y) * y.var():
         rows[RESIDUALS] = residual_moran_test(residual, x, weights)

@@ -21,7 +21,7 @@ INFLATED = 10
 
 
 def diagnosis(
-    graph: GeoGraph, target: pd.Series, permutations: int = 999, seed: int = 0
+    graph: GeoGraph, target: pd.Series, permutations: int = 999, seed: int = 0, threads: int = 1
 ) -> dict[str, pd.DataFrame]:
     """The tables descriptives, vif and diagnosis; and dependence and local_moran where they can be made.
 
@@ -45,7 +45,7 @@ def diagnosis(
         model, words = None, ["No two nodes with a target are neighbours: see --boundaries and --edges."]
     else:
         y = target.to_numpy(dtype=float)
-        tables["dependence"] = dependence_tests(y, x, weights, permutations, seed)
+        tables["dependence"] = dependence_tests(y, x, weights, permutations, seed, threads)
         tables["local_moran"] = local_moran(y, weights).set_axis(target.index.rename("node")).reset_index()
         model, reason = pointed_to(tables["dependence"])
         words = [reason]
@@ -66,13 +66,13 @@ def _verdict(model: str | None, words: list[str]) -> dict[str, pd.DataFrame]:
 
 
 def diagnosis_by_group(
-    parts: Mapping[str, tuple[GeoGraph, pd.Series]], permutations: int = 999, seed: int = 0
+    parts: Mapping[str, tuple[GeoGraph, pd.Series]], permutations: int = 999, seed: int = 0, threads: int = 1
 ) -> dict[str, pd.DataFrame]:
     """The tables of each part under a first column "group", and group_tests between those besides `WHOLE`."""
     found = {}
     with step("Diagnosing", len(parts)) as advance:
         for name, (graph, target) in parts.items():
-            found[name] = diagnosis(graph, target, permutations, seed)
+            found[name] = diagnosis(graph, target, permutations, seed, threads)
             advance(1)
     tables = {}
     for kind in ("descriptives", "vif", "dependence", "local_moran", "diagnosis"):

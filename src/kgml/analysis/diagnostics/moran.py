@@ -1,5 +1,7 @@
 """Moran's I, on row-standardised weights among the nodes that have a value."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -13,6 +15,8 @@ FALSE_FINDS = 0.05
 
 # Shuffles that share one pass over the edges.
 LANES = 32
+# Each holds two copies of all the lanes.
+_MOST_THREADS = 4
 
 
 def moran_i(values: pd.Series, graph: GeoGraph) -> float:
@@ -31,7 +35,7 @@ def statistic(values: np.ndarray, weights: Weights) -> float:
 
 
 def moran_test(
-    values: np.ndarray, weights: Weights, permutations: int = 999, seed: int = 0
+    values: np.ndarray, weights: Weights, permutations: int = 999, seed: int = 0, threads: int = 1
 ) -> dict[str, float]:
     """I with its z and p under randomisation (Cliff and Ord), and the one-sided p from permutations."""
     n, z, found = len(values), values - values.mean(), statistic(values, weights)
@@ -43,14 +47,14 @@ def moran_test(
     variance = (plain - tails) / ((n - 1) * (n - 2) * (n - 3) * s0**2) - 1 / (n - 1) ** 2
     test = _test(found, -1 / (n - 1), variance)
     if permutations:
-        shuffled, seen = shuffled_products(z, weights, permutations, seed), z @ (weights @ z)
+        shuffled, seen = shuffled_products(z, weights, permutations, seed, threads), z @ (weights @ z)
         slack = 1e-6 * (z @ z)
         beyond = min(np.sum(shuffled >= seen - slack), np.sum(shuffled <= seen + slack))
         test["p_permutation"] = (beyond + 1) / (permutations + 1)
     return test
 
 
-def shuffled_products(z: np.ndarray, weights: Weights, count: int, seed: int) -> np.ndarray:
+def shuffled_products(z: np.ndarray, weights: Weights, count: int, seed: int, threads: int = 1) -> np.ndarray:
     """z'Wz for `count` permutations of z.
 
     Each is one of `LANES` shuffles followed by one of `count / LANES` others. So all are uniform and any two
@@ -63,16 +67,24 @@ def shuffled_products(z: np.ndarray, weights: Weights, count: int, seed: int) ->
     order = reverse_cuthill_mckee(both, symmetric_mode=True)
     lower = sparse.tril(both[order][:, order], -1, format="csr").astype(np.float32)
     counts, own = weights.counts[order].astype(int), weights.own[order].astype(np.float32)
-    random, unit, found = np.random.default_rng(seed), z.std(), []
-    lanes = np.array([random.permutation(z / unit) for _ in range(LANES)], np.float32).T.copy()
-    for _ in range(0, count, LANES):
+    random, unit = np.random.default_rng(seed), z.std()
+    scaled = (z / unit).astype(np.float32)
+
+    def shuffle(random: np.random.Generator) -> np.ndarray:
+        return scaled[random.permutation(len(z))]
+
+    def products(random: np.random.Generator) -> np.ndarray:
         totals, within = lanes.take(random.permutation(len(z)), axis=0), 0
         if len(order) < len(z):
             totals, squares = (
                 np.add.reduceat(part, counts.cumsum() - counts) for part in (totals, totals**2)
             )
             within = own @ (totals**2 - squares)
-        found.append(within + np.einsum("ij,ij->j", totals, lower @ totals))
+        return within + np.einsum("ij,ij->j", totals, lower @ totals)
+
+    with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+        lanes = np.column_stack(list(pool.map(shuffle, random.spawn(LANES))))
+        found = list(pool.map(products, random.spawn(-(-count // LANES))))
     return np.concatenate(found, dtype=float)[:count] * unit**2
 
 

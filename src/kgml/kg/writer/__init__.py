@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -90,8 +91,12 @@ def write_rdf(
         file: IO[bytes] | Any = stack.enter_context(partial.open("wb"))
         if partial.suffix.lower() == ".gz":
             file = stack.enter_context(gzip.GzipFile("", "wb", 3, file, mtime=0))
-        file.write(syntax.header.encode())
+        # One piece is written, or packed, while the next is spelled.
+        behind = stack.enter_context(ThreadPoolExecutor(1))
+        written = behind.submit(file.write, syntax.header.encode())
         for block in chain(_blocks(list(cubes), geography, names), extra):
             for text in syntax.encode(block):
-                file.write(text)
+                written.result()
+                written = behind.submit(file.write, text)
+        written.result()
         file.write(syntax.footer.encode())

@@ -66,7 +66,8 @@ class Sage(nn.Module):
     def forward(self, x: Tensor, rounds: Iterator[Messages]) -> Tensor:
         messages = next(rounds)
         if _narrows(x, self.neighbours):
-            own, sent = (x @ torch.cat([self.own.weight, self.neighbours], 1)).chunk(2, 1)
+            # Laid out by columns, so few weights get their gradient several times as fast.
+            own, sent = (x @ torch.cat([self.own.weight.T, self.neighbours.T]).T).chunk(2, 1)
             return own[: len(messages)] + messages.total(sent) + self.own.bias
         return self.own(_first(x, len(messages))).addmm_(messages.total(x), self.neighbours)
 
