@@ -32,7 +32,7 @@ def matching(pattern: str, folder: Path) -> list[Path]:
     either = re.sub(
         "[A-Za-z[]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", written.as_posix()
     )
-    found = {}
+    found: dict[Path, Path] = {}
     for name in sorted(map(Path, glob.glob(either, root_dir=folder, recursive=True))):  # noqa: PTH207
         ours = any(is_output(folder / part) for part in (name, *name.parents[:-1]))
         if not ours and not name.name.startswith("~$") and (folder / name).exists():

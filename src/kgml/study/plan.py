@@ -73,7 +73,7 @@ def plan_for(file: StudyFile, files: Files, folder: Path) -> Plan:
             ingest["output"] = files.found[INGESTED][0]
     shared = _merged(file.shared, chosen)
     _check({key: value for key, value in shared.items() if key in Study.model_fields and value is not False})
-    runs = []
+    runs: list[Planned] = []
     for name, own in (file.runs or {MAIN: {}}).items():
         with at(f"runs.{name}" if file.runs else ""):
             runs += _planned(name, shared, own, files, file)
