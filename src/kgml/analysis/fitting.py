@@ -42,7 +42,8 @@ class Outcome:
 
 
 def context_for(workers: Workers, seed: int) -> Context:
-    return Context(seed, workers.threads, workers.chosen_device())
+    """`Workers.map` gives each task its threads."""
+    return Context(seed, device=workers.chosen_device())
 
 
 def prediction_rows(

@@ -22,6 +22,11 @@ _WAIT_FOR_FOLDER_S = 1
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _lock_of(path: Path) -> Path:
     return path.with_name(f".kgml-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}.lock")
 

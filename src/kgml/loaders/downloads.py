@@ -1,6 +1,5 @@
 """Files from the web, whole or not at all, kept until their server has a newer one."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import NoReturn, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from kgml.base.errors import DataError
-from kgml.base.files import scratch_folder
+from kgml.base.files import scratch_folder, sha256_of
 from kgml.base.progress import step
 from kgml.kg.source import Origin
 from kgml.loaders.cache import cache_folder, cached
@@ -89,7 +88,7 @@ def download(
     key, held = ["download", session.key, url], None
     with suppress(NotCached):
         held = stored(Download, key, location)
-    if held and not (held.path.exists() and _digest(held.path) == held.origin.digest):
+    if held and not (held.path.exists() and sha256_of(held.path) == held.origin.digest):
         held = None
     if reading.offline:
         return held or stored(Download, None, location)
@@ -103,18 +102,13 @@ def download(
         asked = {"If-None-Match": "etag", "If-Modified-Since": "last-modified"}
         validators = {ask: answer.headers[given] for ask, given in asked.items() if given in answer.headers}
         fresh = Download(
-            Origin(location, _digest(partial), now()), _name(answer, location, suffix), validators
+            Origin(location, sha256_of(partial), now()), _name(answer, location, suffix), validators
         )
         # An unchanged file keeps its times, and so what was read from it stays cached.
         if not held or held.path != fresh.path:
             fresh.path.parent.mkdir(parents=True, exist_ok=True)
             partial.replace(fresh.path)
     return cached(Download, key, lambda: fresh, refresh=True)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _check_whole(answer: Answer, received: int, size: int | None) -> None:

@@ -1,6 +1,5 @@
 """Files, folders and objects to `Holdings`. Each file goes to the first loader that claims it, through the cache."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from kgml.base.errors import DataError, UsageError, listed, unknown
+from kgml.base.files import sha256_of
 from kgml.base.progress import Note, step
 from kgml.kg.source import Holdings, Origin
 from kgml.loaders.cache import cached, code_key, file_key
@@ -52,11 +52,7 @@ def companions(path: Path) -> list[Path]:
 def origin(path: Path) -> Origin:
     """The file's place and the SHA-256 of its content, which is worked out once."""
 
-    def hashed() -> Origin:
-        with path.open("rb") as file:
-            return Origin(str(path.resolve()), hashlib.file_digest(file, "sha256").hexdigest())
-
-    return cached(Origin, file_key(path), hashed)
+    return cached(Origin, file_key(path), lambda: Origin(str(path.resolve()), sha256_of(path)))
 
 
 def files_key(paths: Iterable[Path], reading: Reading) -> list[object]:

@@ -1,6 +1,5 @@
 """A file of results as a named graph on a server, by the Graph Store Protocol."""
 
-import hashlib
 import mmap
 import re
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 import httpx
 
 from kgml.base.errors import DataError, KgmlError, UsageError
+from kgml.base.files import sha256_of
 from kgml.base.progress import step
 from kgml.kg.vocabulary import KGML
 from kgml.queries.binder import Term, pattern
@@ -32,8 +32,7 @@ def put_graph(url: str, graph: str, turtle: Path, update_url: str | None = None)
     once it is whole, and a whole one is replaced by moving a second, whole one over it.
     """
     store = Session(url, timeout_s=1800)
-    with turtle.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    digest = sha256_of(turtle)
     queries, updates = _BESIDE.get(httpx.URL(store.url).path.rpartition("/")[2], (None, None))
     if queries and _sealed(store, queries, graph, digest):
         return "unchanged"
