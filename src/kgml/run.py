@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -318,7 +318,7 @@ class Run:
         tidy(self.folder / "explanations")
         found = {}
         for folder in sorted((self.folder / "explanations").glob("[!.]*/")):
-            with suppress(*[DataError][:skip_damaged]):
+            with suppress(DataError) if skip_damaged else nullcontext():
                 stored = self._read(storage.load, _Explained, folder / "explanation.zip")
                 values = self._read(storage.load_table, folder / "values.parquet")
                 found[stored.model, stored.method] = replace(stored.explanation, values=values)
